@@ -1,31 +1,14 @@
-"""Files and folders that appear whole or not at all."""
+"""Folders of results that appear whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+
+from flwr_gossip.atomic import draft_beside
 
 from flwr_dplmdc.errors import InputError
-
-
-@contextmanager
-def atomic_file(path: str | Path) -> Iterator[BinaryIO]:
-    """Open a draft that replaces ``path`` when the block ends, and vanishes if it raises."""
-    target = Path(path).resolve()
-    draft = _draft_beside(target)
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -33,7 +16,7 @@ def atomic_folder(path: str | Path) -> Iterator[Path]:
     """Yield a draft folder that becomes ``path`` (new or empty) when the block ends."""
     require_unused(path)
     target = Path(path).resolve()
-    draft = _draft_beside(target)
+    draft = draft_beside(target)
     draft.mkdir()
     try:
         yield draft
@@ -59,10 +42,3 @@ def require_unused(path: str | Path) -> None:
             f"{path} already exists, and results are never overwritten. "
             "Choose another name, or remove it first."
         )
-
-
-def _draft_beside(target: Path) -> Path:
-    # A rename is atomic only within one file system. The tempfile module is no help here: it
-    # would give the result owner-only permissions, whatever the user's umask.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.draft")

@@ -8,10 +8,10 @@ import pandas as pd
 
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.pllcsa.label_terms import label_correlation
-from flwr_dplmdc.tables.check import check_tables
 from flwr_dplmdc.tables.encoding import encode_features, encode_labels
 from flwr_dplmdc.tables.reading import read_table
-from flwr_dplmdc.tables.schema import TableOptions
+from flwr_dplmdc.tables.schema.check import check_tables
+from flwr_dplmdc.tables.schema.definition import TableOptions
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from flwr_gossip.atomic import atomic_file
 from rich.console import Console
 from rich.progress import track
-
-from flwr_dplmdc.atomic import atomic_file
 
 Job = Mapping[str, Any]
 

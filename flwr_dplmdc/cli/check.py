@@ -7,7 +7,7 @@ from flwr_dplmdc.cli.terminal import show, show_table, tell_notes
 from flwr_dplmdc.text import counted, listed
 
 if TYPE_CHECKING:
-    from flwr_dplmdc.tables.check import Check
+    from flwr_dplmdc.tables.schema.check import Check
 
 
 def check(
@@ -22,8 +22,8 @@ def check(
     Each SITE_FILE (CSV, xlsx, Parquet, ARFF or .mat) is one site, named by its stem.
     """
     from flwr_dplmdc.cli.inputs import site_minimums, table_options, try_reading_sites
-    from flwr_dplmdc.tables.check import check_tables
     from flwr_dplmdc.tables.errors import DisagreementError
+    from flwr_dplmdc.tables.schema.check import check_tables
 
     options = table_options(labels, ignore, schema)
     tables, unread = try_reading_sites(files, site_column)

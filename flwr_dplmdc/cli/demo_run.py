@@ -12,12 +12,12 @@ from flwr_dplmdc.cli.inputs import read_sites
 from flwr_dplmdc.cli.study import train
 from flwr_dplmdc.cli.terminal import show, show_table, tell
 from flwr_dplmdc.demo import AMBIGUOUS_SHARE, BLANK_SHARE, ID_COLUMN, LABELS, make_demo
-from flwr_dplmdc.evaluation import evaluate_model
-from flwr_dplmdc.federation.results import write_results
+from flwr_dplmdc.federation.server.results import write_results
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.model import Model
-from flwr_dplmdc.tables.options import TableOptions
+from flwr_dplmdc.model.evaluation import evaluate_model
 from flwr_dplmdc.tables.reading import Table, read_table, table_from_arrays
+from flwr_dplmdc.tables.schema.options import TableOptions
 from flwr_dplmdc.text import percent
 
 

@@ -12,7 +12,7 @@ from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.text import counted, listed, percent
 
 if TYPE_CHECKING:
-    from flwr_dplmdc.evaluation import Evaluation
+    from flwr_dplmdc.model.evaluation import Evaluation
 
 
 def evaluate(
@@ -26,8 +26,8 @@ def evaluate(
     apart from the exact ones.
     """
     from flwr_dplmdc.cli.inputs import read_rows
-    from flwr_dplmdc.evaluation import evaluate_model
     from flwr_dplmdc.model import load_model
+    from flwr_dplmdc.model.evaluation import evaluate_model
 
     model = load_model(model_file)
     result = evaluate_model(model, read_rows(file, model))

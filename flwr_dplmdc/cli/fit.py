@@ -17,7 +17,7 @@ from flwr_dplmdc.cli.arguments import (
     SiteFiles,
 )
 from flwr_dplmdc.cli.terminal import tell_notes
-from flwr_dplmdc.federation.methods import DEFAULT_METHOD, METHODS
+from flwr_dplmdc.federation.methods.interface import DEFAULT_METHOD, METHODS
 
 
 def fit(
@@ -60,9 +60,9 @@ def fit(
 
     from flwr_dplmdc.cli.inputs import read_sites, table_options
     from flwr_dplmdc.cli.study import check_before_training, show_summary, train
-    from flwr_dplmdc.federation.results import write_results
+    from flwr_dplmdc.federation.server.results import write_results
     from flwr_dplmdc.federation.settings import StudySettings
-    from flwr_dplmdc.tables.label_notes import RARE_CLASS_HINT
+    from flwr_dplmdc.tables.schema.label_notes import RARE_CLASS_HINT
 
     settings = StudySettings(
         options=table_options(labels, ignore, schema),

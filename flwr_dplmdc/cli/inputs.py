@@ -9,8 +9,8 @@ from flwr_dplmdc.cli.terminal import tell_notes
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.errors import DisagreementError, TableError, quoted
-from flwr_dplmdc.tables.options import TableOptions, load_declarations
 from flwr_dplmdc.tables.reading import Table, read_chunks, read_table, split_sites
+from flwr_dplmdc.tables.schema.options import TableOptions, load_declarations
 
 
 def table_options(

@@ -17,7 +17,7 @@ def new(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     """
     require_unused(folder)
 
-    from flwr_dplmdc.federation.app_folder import write_app
+    from flwr_dplmdc.federation.engines.app_folder import write_app
 
     write_app(folder)
     show(

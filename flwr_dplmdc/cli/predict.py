@@ -23,9 +23,9 @@ def predict(
 
     MODEL is a model.npz from `dplmdc fit`. FILE is a table with the model's feature columns.
     """
-    from flwr_dplmdc.answers import stream_predictions
     from flwr_dplmdc.cli.inputs import read_rows
     from flwr_dplmdc.model import load_model
+    from flwr_dplmdc.model.answers import stream_predictions
 
     model = load_model(model_file)
     with csv_destination(out) as destination:

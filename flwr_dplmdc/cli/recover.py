@@ -11,9 +11,9 @@ def recover(model_file: ModelFile, file: DataFile, out: CsvOut = None) -> None:
     The table comes back with the same rows in the same order, and with `LABEL_recovered` and
     `LABEL_confidence` beside each label column.
     """
-    from flwr_dplmdc.answers import stream_recovered
     from flwr_dplmdc.cli.inputs import read_rows
     from flwr_dplmdc.model import load_model
+    from flwr_dplmdc.model.answers import stream_recovered
 
     model = load_model(model_file)
     with csv_destination(out) as destination:

@@ -6,14 +6,14 @@ from pathlib import Path
 from flwr_dplmdc.cli.arguments import Engine
 from flwr_dplmdc.cli.inputs import site_minimums
 from flwr_dplmdc.cli.terminal import progress_bar, show, show_table, tell_notes
-from flwr_dplmdc.federation.local import run_local_study
-from flwr_dplmdc.federation.results import StudyResult
+from flwr_dplmdc.federation.engines.local import run_local_study
+from flwr_dplmdc.federation.server.results import StudyResult
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.report.quality import FLOOR_MEANING, NO_SCORES, has_scores, verdict
 from flwr_dplmdc.report.settings import chosen_table
 from flwr_dplmdc.summary import ColumnSummary, StudySummary
-from flwr_dplmdc.tables.check import check_tables
-from flwr_dplmdc.tables.options import TableOptions
+from flwr_dplmdc.tables.schema.check import check_tables
+from flwr_dplmdc.tables.schema.options import TableOptions
 from flwr_dplmdc.tables.table import Table
 from flwr_dplmdc.text import counted, percent, setting
 
@@ -33,7 +33,7 @@ def train(
     with progress_bar(title) as progress:
         if engine is Engine.LOCAL:
             return run_local_study(tables, settings, progress, **minimums)
-        from flwr_dplmdc.federation.simulation import run_simulated_study
+        from flwr_dplmdc.federation.engines.simulation import run_simulated_study
 
         return run_simulated_study(tables, settings, progress, **minimums)
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import typer
+from flwr_gossip.atomic import atomic_file
 
-from flwr_dplmdc.atomic import atomic_file, require_unused
+from flwr_dplmdc.atomic import require_unused
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.text import printable
 

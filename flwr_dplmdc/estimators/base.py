@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.encoding import encode_labels
-from flwr_dplmdc.tables.options import TableOptions, load_declarations
 from flwr_dplmdc.tables.reading import is_single_output, table_from_arrays
+from flwr_dplmdc.tables.schema.options import TableOptions, load_declarations
 from flwr_dplmdc.tables.table import Table
 
 

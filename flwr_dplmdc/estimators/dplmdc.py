@@ -15,10 +15,10 @@ from sklearn.utils import check_random_state
 
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.estimators.base import CandidateClassifier, schema_options
-from flwr_dplmdc.federation.local import run_local_study
-from flwr_dplmdc.federation.methods import DEFAULT_METHOD, require_number
+from flwr_dplmdc.federation.client.site import MIN_COUNT, MIN_ROWS
+from flwr_dplmdc.federation.engines.local import run_local_study
+from flwr_dplmdc.federation.methods.interface import DEFAULT_METHOD, require_number
 from flwr_dplmdc.federation.settings import StudySettings
-from flwr_dplmdc.federation.site import MIN_COUNT, MIN_ROWS
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.reading import is_single_output
 from flwr_dplmdc.tables.table import Table

@@ -11,10 +11,10 @@ from sklearn.utils import check_random_state
 from flwr_dplmdc.estimators.base import CandidateClassifier, schema_options
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.pllcsa.fit import fit_pllcsa
-from flwr_dplmdc.learning.pllcsa.settings import Settings
+from flwr_dplmdc.learning.pllcsa.settings import PLLCSASettings
 from flwr_dplmdc.model import Model
-from flwr_dplmdc.tables.check import check_tables
 from flwr_dplmdc.tables.encoding import encode_features, encode_labels
+from flwr_dplmdc.tables.schema.check import check_tables
 
 
 class PLLCSAClassifier(CandidateClassifier):
@@ -47,14 +47,14 @@ class PLLCSAClassifier(CandidateClassifier):
     def __init__(
         self,
         *,
-        correlation: float = Settings.correlation,
-        semantic_difference: float = Settings.semantic_difference,
-        smoothness: float = Settings.smoothness,
-        reconstruction: float = Settings.reconstruction,
-        ridge: float = Settings.ridge,
-        n_neighbors: int = Settings.n_neighbors,
-        n_iterations: int = Settings.n_iterations,
-        max_centres: int = Settings.max_centres,
+        correlation: float = PLLCSASettings.correlation,
+        semantic_difference: float = PLLCSASettings.semantic_difference,
+        smoothness: float = PLLCSASettings.smoothness,
+        reconstruction: float = PLLCSASettings.reconstruction,
+        ridge: float = PLLCSASettings.ridge,
+        n_neighbors: int = PLLCSASettings.n_neighbors,
+        n_iterations: int = PLLCSASettings.n_iterations,
+        max_centres: int = PLLCSASettings.max_centres,
         random_state: Any = 0,
         schema: str | Path | Mapping[str, Any] | None = None,
     ) -> None:
@@ -71,7 +71,9 @@ class PLLCSAClassifier(CandidateClassifier):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on features ``X`` and labels ``y``: classes, "a|b", sets of classes or blanks."""
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        settings = PLLCSASettings(
+            **{field.name: getattr(self, field.name) for field in fields(PLLCSASettings)}
+        )
         table = self._training_table(X, y)
         options = schema_options(self.schema)
         check = check_tables({"pooled": table}, options, min_rows=1, min_count=1)

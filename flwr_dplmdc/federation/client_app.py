@@ -5,6 +5,6 @@ from flwr_dplmdc.federation import bundle  # noqa: F401
 # isort: split
 from flwr_gossip import numpy_client_app
 
-from flwr_dplmdc.federation.node import client_for, site_name
+from flwr_dplmdc.federation.client.node import client_for, site_name
 
 app = numpy_client_app(client_for, site_name=site_name)

@@ -8,10 +8,10 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from flwr_dplmdc.errors import DPLMDCError
+from flwr_dplmdc.federation.engines.run_config import plan_run
 from flwr_dplmdc.federation.protocol import logger
-from flwr_dplmdc.federation.results import write_results
-from flwr_dplmdc.federation.run_config import plan_run
-from flwr_dplmdc.federation.study import run_study
+from flwr_dplmdc.federation.server.results import write_results
+from flwr_dplmdc.federation.server.study import run_study
 from flwr_dplmdc.model import Model
 
 app = ServerApp()

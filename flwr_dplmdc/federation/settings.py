@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.federation.methods import DEFAULT_METHOD, load_half, require_number
+from flwr_dplmdc.federation.methods.interface import DEFAULT_METHOD, load_half, require_number
 from flwr_dplmdc.federation.protocol import require_study_name
-from flwr_dplmdc.tables.options import TableOptions
+from flwr_dplmdc.tables.schema.options import TableOptions
 
 if TYPE_CHECKING:
     from flwr_gossip.topology import TopologyLike
@@ -46,7 +46,7 @@ class StudySettings:
 
     def for_method(self) -> Any:
         """Return the method's own ``Settings``."""
-        settings_type = load_half(self.method, "server").Settings
+        settings_type = load_half(self.method, "server").SETTINGS
         known = [item.name for item in fields(settings_type)]
         if unknown := [name for name in self.method_settings if name not in known]:
             raise InputError(

@@ -1,8 +1,8 @@
 """Pairwise couplings between label columns: what one column's label says of the others.
 
 Row l of the (all classes, all classes) coupling is added to the logits in proportion to the
-surprise at class l: how much likelier the row's own label makes it than the features alone did.
-A blank cell holds no surprise. Within a column the coupling is zero.
+residual at class l: how much likelier the row's own label makes it than the features alone did.
+A blank cell has no residual. Within a column the coupling is zero.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ DECODING_STRENGTH = 0.5
 DECODING_SWEEPS = 2
 
 
-def surprise(logits: np.ndarray, candidates: np.ndarray, columns: Columns) -> np.ndarray:
+def residual(logits: np.ndarray, candidates: np.ndarray, columns: Columns) -> np.ndarray:
     """Return the confidences minus the probabilities, (rows, all classes)."""
     return columns.softmax(np.where(candidates, logits, -np.inf)) - columns.softmax(logits)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.columns import Columns
-from flwr_dplmdc.learning.coupling import decode_jointly, surprise
+from flwr_dplmdc.learning.coupling import decode_jointly, residual
 from flwr_dplmdc.learning.features import FeatureMap, apply_maps, maps_from_arrays, maps_to_arrays
 from flwr_dplmdc.learning.scaling import Scaling
 from flwr_dplmdc.learning.simplex import project_onto_simplex
@@ -63,7 +63,7 @@ class Predictor:
         if candidates is None:
             return scores
         if self.coupling is not None:
-            scores += surprise(scores, candidates, self.columns) @ self.coupling
+            scores += residual(scores, candidates, self.columns) @ self.coupling
         return np.where(candidates, scores, -np.inf)
 
     def to_arrays(self) -> dict[str, np.ndarray]:

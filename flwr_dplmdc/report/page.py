@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
-from flwr_dplmdc.atomic import atomic_file
+from flwr_gossip.atomic import atomic_file
+
 from flwr_dplmdc.report.curves import curves_section
 from flwr_dplmdc.report.markup import section, tag
 from flwr_dplmdc.report.network import network_section
@@ -13,7 +14,7 @@ from flwr_dplmdc.report.settings import settings_section
 from flwr_dplmdc.report.sites import labels_section, traffic_section
 from flwr_dplmdc.report.style import STYLE
 from flwr_dplmdc.summary import StudySummary
-from flwr_dplmdc.tables.spelling import natural_order
+from flwr_dplmdc.tables.parsing.spelling import natural_order
 
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flwr_dplmdc.tables.cells import COLLECTIONS, factorise
 from flwr_dplmdc.tables.encoding import TOO_LARGE, within_range
 from flwr_dplmdc.tables.errors import TableError, listed, quoted
+from flwr_dplmdc.tables.parsing.cells import COLLECTIONS, factorise
 from flwr_dplmdc.tables.table import Table
 
 

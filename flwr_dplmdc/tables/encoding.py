@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flwr_dplmdc.tables.cells import CellParser, factorise
-from flwr_dplmdc.tables.dates import parse_dates
 from flwr_dplmdc.tables.errors import TableError, listed
 from flwr_dplmdc.tables.limits import MAX_MAGNITUDE
-from flwr_dplmdc.tables.numbers import Parsed, parse_numbers
-from flwr_dplmdc.tables.options import Aliases
-from flwr_dplmdc.tables.schema import Feature, LabelColumn, Schema
-from flwr_dplmdc.tables.spelling import BLANK_WORDS, loose_key
+from flwr_dplmdc.tables.parsing.cells import CellParser, factorise
+from flwr_dplmdc.tables.parsing.dates import parse_dates
+from flwr_dplmdc.tables.parsing.numbers import Parsed, parse_numbers
+from flwr_dplmdc.tables.parsing.spelling import BLANK_WORDS, loose_key
+from flwr_dplmdc.tables.schema.definition import Feature, LabelColumn, Schema
+from flwr_dplmdc.tables.schema.options import Aliases
 from flwr_dplmdc.tables.table import Table
 
 TOO_LARGE = f"is infinite or larger than {MAX_MAGNITUDE:.0e}"

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from flwr_dplmdc.tables.arrays import is_single_output, table_from_arrays
-from flwr_dplmdc.tables.cells import factorise
-from flwr_dplmdc.tables.dates import Order, columns_in_either_order, first_order
 from flwr_dplmdc.tables.encoding import feature_columns
 from flwr_dplmdc.tables.errors import TableError, file_error, listed, quoted
 from flwr_dplmdc.tables.limits import MAX_LOADED_BYTES, MAX_STREAMED_BYTES
-from flwr_dplmdc.tables.schema import Schema
-from flwr_dplmdc.tables.spelling import as_text, loose_key
+from flwr_dplmdc.tables.parsing.cells import factorise
+from flwr_dplmdc.tables.parsing.dates import Order, columns_in_either_order, first_order
+from flwr_dplmdc.tables.parsing.spelling import as_text, loose_key
+from flwr_dplmdc.tables.schema.definition import Schema
 from flwr_dplmdc.tables.table import Table
 
 __all__ = [

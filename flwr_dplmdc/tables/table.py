@@ -10,7 +10,7 @@ import pandas as pd
 
 from flwr_dplmdc.tables.errors import TableError, listed, quoted
 from flwr_dplmdc.tables.limits import MAX_COLUMNS
-from flwr_dplmdc.tables.spelling import Lookup, Value, distinct_keys
+from flwr_dplmdc.tables.parsing.spelling import Lookup, Value, distinct_keys
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ from unittest.mock import patch
 
 import numpy as np
 from flwr_gossip import ConsensusADMM
-from flwr_gossip.correction import Correction, State
+from flwr_gossip.mixing.correction import Correction, State
 
-from flwr_dplmdc.federation import likelihood_server
+from flwr_dplmdc.federation.methods.likelihood import server as likelihood_server
 from flwr_dplmdc.learning.likelihood import label_correlation, local_round, relevance, stacking
 from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, Quadratic
 from flwr_dplmdc.learning.likelihood.tuner import Tuner

@@ -1,6 +1,6 @@
 """M3MDC, DLEM, PLEM and dS2PLL, each built from a description alone.
 
-The sources are the abstracts of the first two (Jia and Zhang) and §4.3 of the dPL-MDC paper.
+The sources are the abstracts of the first two (Jia and Zhang) and 4.3 of the dPL-MDC paper.
 They carry the methods' ideas, and are not their authors' algorithms. Every weight is 1.
 """
 

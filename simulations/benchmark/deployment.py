@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from flwr_dplmdc.federation.app_folder import write_app
-from flwr_dplmdc.federation.launch import HOST, Config, PrivateFlower, free_port
+from flwr_dplmdc.federation.engines.app_folder import write_app
+from flwr_dplmdc.federation.engines.launch import HOST, Config, PrivateFlower, free_port
 from simulations.benchmark import trivial_app
 from simulations.benchmark.command_line import LABELS, write_rows
 from simulations.benchmark.single_module_app import write_module_app

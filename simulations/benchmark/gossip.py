@@ -12,7 +12,7 @@ import psutil
 from flwr.app import ArrayRecord
 from flwr_gossip import GossipStrategy, LocalGrid, Roster
 
-from flwr_dplmdc.federation.launch import Config, simulate
+from flwr_dplmdc.federation.engines.launch import Config, simulate
 from simulations.benchmark import gossip_app
 from simulations.benchmark.single_module_app import write_module_app
 from simulations.benchmark.timing import Figure, seconds

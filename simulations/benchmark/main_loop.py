@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from flwr_dplmdc.learning.columns import Columns
-from flwr_dplmdc.learning.likelihood.proximal import Cells, CrossEntropy
+from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, TrainingLabels
 from simulations.benchmark.timing import Figure, seconds
 
 N_PENALTIES, N_FEATURES, SQUARE = 4, 257, 2048
@@ -26,7 +26,7 @@ def _at_one_site(n_rows: int, peak: float, rng: np.random.Generator) -> Iterator
     weights = rng.standard_normal((N_PENALTIES, COLUMNS.n_classes, 1, N_FEATURES), np.float32)
     candidates = rng.random((COLUMNS.n_classes, n_rows), np.float32)
     counted = np.ones((len(COLUMNS), 1, n_rows), np.float32)
-    loss = CrossEntropy(features, Cells(COLUMNS, candidates, counted))
+    loss = CrossEntropy(features, TrainingLabels(COLUMNS, candidates, counted))
     stacked = weights.reshape(-1, N_FEATURES)
     ours = seconds(lambda: loss(weights), 10)
     products = seconds(lambda: (stacked @ features.T) @ features, 10)

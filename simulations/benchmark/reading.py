@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flwr_dplmdc.tables.check import check_tables
 from flwr_dplmdc.tables.encoding import encode_features, encode_labels
 from flwr_dplmdc.tables.reading import Table, read_chunks, read_table, table_from_arrays
-from flwr_dplmdc.tables.schema import Schema, TableOptions
+from flwr_dplmdc.tables.schema.check import check_tables
+from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
 from simulations.benchmark.timing import Figure, seconds
 
 OPTIONS = TableOptions(labels=["rock", "age"])

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from flwr_gossip.atomic import atomic_file
 from matplotlib.figure import Figure
 
-from flwr_dplmdc.atomic import atomic_file
-from flwr_dplmdc.metrics import score_cells
 from flwr_dplmdc.model import Model
+from flwr_dplmdc.model.metrics import score_cells
 from simulations.datasets import Dataset, load
 from simulations.experiments.methods import (
     DESCRIBED,

@@ -4,35 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .admm import ConsensusADMM as ConsensusADMM
-    from .correction import Correction as Correction
-    from .courier import Failure as Failure
-    from .errors import GossipError as GossipError
-    from .errors import PublicError as PublicError
-    from .exact_diffusion import ExactDiffusion as ExactDiffusion
-    from .local_grid import Delayed as Delayed
-    from .local_grid import LocalGrid as LocalGrid
-    from .mod import gossip_mod as gossip_mod
-    from .numpy_client import numpy_client_app as numpy_client_app
-    from .roster import Replies as Replies
-    from .roster import Roster as Roster
-    from .rounds import Round as Round
-    from .strategy import GossipStrategy as GossipStrategy
-    from .topology import lay_topology as lay_topology
+    from flwr_gossip.errors import GossipError as GossipError
+    from flwr_gossip.errors import PublicError as PublicError
+    from flwr_gossip.local_grid import Delayed as Delayed
+    from flwr_gossip.local_grid import LocalGrid as LocalGrid
+    from flwr_gossip.mixing.admm import ConsensusADMM as ConsensusADMM
+    from flwr_gossip.mixing.correction import Correction as Correction
+    from flwr_gossip.mixing.exact_diffusion import ExactDiffusion as ExactDiffusion
+    from flwr_gossip.mod import gossip_mod as gossip_mod
+    from flwr_gossip.nodes.in_flight import Failure as Failure
+    from flwr_gossip.nodes.roster import Replies as Replies
+    from flwr_gossip.nodes.roster import Roster as Roster
+    from flwr_gossip.numpy_client import numpy_client_app as numpy_client_app
+    from flwr_gossip.rounds import Round as Round
+    from flwr_gossip.strategy import GossipStrategy as GossipStrategy
+    from flwr_gossip.topology import lay_topology as lay_topology
 
 # A deployed site starts a process for each message, and must not pay for networkx or SciPy.
 _MODULE_OF = {
-    "ConsensusADMM": "admm",
-    "Correction": "correction",
+    "ConsensusADMM": "mixing.admm",
+    "Correction": "mixing.correction",
     "Delayed": "local_grid",
-    "ExactDiffusion": "exact_diffusion",
-    "Failure": "courier",
+    "ExactDiffusion": "mixing.exact_diffusion",
+    "Failure": "nodes.in_flight",
     "GossipError": "errors",
     "GossipStrategy": "strategy",
     "LocalGrid": "local_grid",
     "PublicError": "errors",
-    "Replies": "roster",
-    "Roster": "roster",
+    "Replies": "nodes.roster",
+    "Roster": "nodes.roster",
     "Round": "rounds",
     "gossip_mod": "mod",
     "lay_topology": "topology",

@@ -10,17 +10,17 @@ import networkx as nx
 import numpy as np
 from flwr.app import ArrayRecord
 
-from . import snapshot
-from .checkpoint import Checkpoint
-from .correction import Correction
-from .courier import Failure, describe_failures
-from .errors import GossipError, listing, logger
-from .layout import InvalidReply, layout_of
-from .mixing import Mixer, Recipe
-from .network import Network
-from .records import Arrays, to_record
-from .rounds import Round
-from .topology import Topology, TopologyLike
+from flwr_gossip.checkpoint import Checkpoint
+from flwr_gossip.errors import GossipError, listing, logger
+from flwr_gossip.mixing import snapshot
+from flwr_gossip.mixing.correction import Correction
+from flwr_gossip.mixing.layout import InvalidReply, layout_of
+from flwr_gossip.mixing.mixer import Mixer, MixingOptions
+from flwr_gossip.mixing.site_models import SiteModels
+from flwr_gossip.nodes.in_flight import Failure, describe_failures
+from flwr_gossip.records import Arrays, to_record
+from flwr_gossip.rounds import Round
+from flwr_gossip.topology import Topology, TopologyLike
 
 DEFAULT_CONNECT_TIMEOUT = 300.0
 # A run fails after this many rounds in a row without a quorum.
@@ -71,7 +71,7 @@ class GossipBase:
         **fedavg_options: Any,
     ) -> None:
         super().__init__(**fedavg_options)
-        self.recipe = Recipe(
+        self.options = MixingOptions(
             Topology(topology, seed), weights, hops, chebyshev, trim, correction, weighted
         )
         if not 0 <= quorum <= 1:
@@ -80,18 +80,18 @@ class GossipBase:
             raise ValueError(f"connect_timeout must be positive, not {connect_timeout}.")
         if isinstance(sites, str):
             raise ValueError("sites is a list of names, not one string.")
-        self.expected_sites = self.recipe.topology.sites if sites is None else tuple(sites)
+        self.expected_sites = self.options.topology.sites if sites is None else tuple(sites)
         if self.expected_sites is not None:
-            Mixer(self.recipe, self.expected_sites)
+            Mixer(self.options, self.expected_sites)
         self.quorum = quorum
         self.connect_timeout = connect_timeout
         self.checkpoint = None if checkpoint is None else Path(checkpoint)
         self.seed = seed
         self.history: list[Round] = []
-        self._network: Network | None = None
+        self._network: SiteModels | None = None
 
     @property
-    def network(self) -> Network:
+    def network(self) -> SiteModels:
         if self._network is None:
             raise GossipError("The strategy has no sites yet: it has not been started.")
         return self._network
@@ -134,10 +134,10 @@ class GossipBase:
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Continue from an earlier ``state()`` of the same method, with its sites and shapes."""
-        self._network = snapshot.restore(self.recipe, state)
+        self._network = snapshot.restore(self.options, state)
 
     def _lay_out(self, starts: Mapping[str, Arrays]) -> None:
-        self._network, self.history = Network.starting_from(self.recipe, starts), []
+        self._network, self.history = SiteModels.starting_from(self.options, starts), []
 
     def _load(self) -> Checkpoint | None:
         if self.checkpoint is None or not self.checkpoint.exists():
@@ -161,7 +161,7 @@ class GossipBase:
 
     @property
     def _admits_latecomers(self) -> bool:
-        return self.expected_sites is None and isinstance(self.recipe.weights, str)
+        return self.expected_sites is None and isinstance(self.options.weights, str)
 
     def _admit(self, names: Iterable[str]) -> bool:
         """Give sites that connected late a place, and return whether the topology had room."""

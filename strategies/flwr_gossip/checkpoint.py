@@ -1,16 +1,12 @@
 """A run's state in one .npz file, replaced atomically after every round. It holds no pickle."""
 
-import json
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from zipfile import BadZipFile
 
-import numpy as np
-
-from .courier import Failure
-from .records import Arrays
-from .rounds import Round
+from flwr_gossip.nodes.in_flight import Failure
+from flwr_gossip.npz import from_json_array, read_npz, to_json_array, write_npz
+from flwr_gossip.records import Arrays
+from flwr_gossip.rounds import Round
 
 
 @dataclass
@@ -32,24 +28,13 @@ class Checkpoint:
             rounds.append(fields)
             previous = entry.took_part
         about = {"rounds": rounds, "metrics": self.metrics, "named_by_id": self.named_by_id}
-        log = json.dumps(about).encode()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            with draft.open("wb") as file:
-                np.savez(file, log=np.frombuffer(log, np.uint8), **self.state)  # type: ignore[arg-type]
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_npz(path, {"log": to_json_array(about), **self.state})
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         try:
-            with path.open("rb") as file:
-                state = dict(np.load(file))
-            log = json.loads(state.pop("log").tobytes())
+            state = read_npz(path)
+            log = from_json_array(state.pop("log"))
             history: list[Round] = []
             for fields in log["rounds"]:
                 entry = Round(**fields)
@@ -61,5 +46,5 @@ class Checkpoint:
                 for kind, by_round in log["metrics"].items()
             }
             return cls(state, history, metrics, log["named_by_id"])
-        except (OSError, EOFError, BadZipFile, KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged, or is not a gossip checkpoint.") from error

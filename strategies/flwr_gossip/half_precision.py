@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, RecordDict
 
-from .records import Arrays, from_record, to_record
+from flwr_gossip.records import Arrays, from_record, to_record
 
 # Maps each packed array's name to [bytes a value, exponent of its scale].
 SCALES_RECORD = "gossip.half"

@@ -21,14 +21,14 @@ from flwr.server.client_manager import ClientManager
 from flwr.server.client_proxy import ClientProxy
 from flwr.server.strategy import FedAvg
 
-from .base import CENTRAL_DP_REFUSAL, DEFAULT_CONNECT_TIMEOUT, GossipBase
-from .checkpoint import Checkpoint
-from .courier import ABSENT, Clock, Failure
-from .directory import Directory
-from .errors import GossipError, listing, logger
-from .protocol import NAME_REQUEST, SITE
-from .records import Arrays
-from .topology import TopologyLike
+from flwr_gossip.base import CENTRAL_DP_REFUSAL, DEFAULT_CONNECT_TIMEOUT, GossipBase
+from flwr_gossip.checkpoint import Checkpoint
+from flwr_gossip.errors import GossipError, listing, logger
+from flwr_gossip.nodes.directory import Directory
+from flwr_gossip.nodes.in_flight import ABSENT, Clock, Failure
+from flwr_gossip.protocol import NAME_REQUEST, SITE
+from flwr_gossip.records import Arrays
+from flwr_gossip.topology import TopologyLike
 
 _NAME_ATTEMPTS = 3
 # A client that never tells its name must not hold up every round.
@@ -44,8 +44,8 @@ class GossipStrategy(GossipBase, FedAvg):
     else is its client id. The deadline is ``ServerConfig(round_timeout=...)``.
     """
 
-    def __init__(self, topology: TopologyLike = None, **options: Any) -> None:
-        super().__init__(topology, **options)
+    def __init__(self, topology: TopologyLike = None, **settings: Any) -> None:
+        super().__init__(topology, **settings)
         if not self.accept_failures:
             self.quorum = 1.0
         self._directory = Directory()
@@ -56,7 +56,7 @@ class GossipStrategy(GossipBase, FedAvg):
         self._resumed_after = 0
 
     def __repr__(self) -> str:
-        return f"GossipStrategy({self.recipe.topology.name!r})"
+        return f"GossipStrategy({self.options.topology.name!r})"
 
     def initialize_parameters(self, client_manager: ClientManager) -> Parameters | None:
         """Return the initial parameters, or a checkpoint's average."""

@@ -15,9 +15,9 @@ from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
-from .courier import Clock
-from .errors import logger
-from .mod import configured_name
+from flwr_gossip.errors import logger
+from flwr_gossip.mod import configured_name
+from flwr_gossip.nodes.in_flight import Clock
 
 
 @dataclass(frozen=True)

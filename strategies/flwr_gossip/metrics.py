@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 
 from flwr.app import MetricRecord, RecordDict
 
-from .errors import listing, logger
-from .records import metrics_in
+from flwr_gossip.errors import listing, logger
+from flwr_gossip.records import metrics_in
 
 
 def aggregate_metrics(

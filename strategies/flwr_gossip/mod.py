@@ -6,9 +6,9 @@ from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp.typing import ClientAppCallable
 from flwr.common.constant import ErrorCode
 
-from . import half_precision
-from .errors import PublicError, logger
-from .protocol import NAME_REQUEST, SITE, read_error, signed_error
+from flwr_gossip import half_precision
+from flwr_gossip.errors import PublicError, logger
+from flwr_gossip.protocol import NAME_REQUEST, SITE, read_error, signed_error
 
 _LEGACY_PART = (
     "a legacy client or mod got a Message API message. Build the app with numpy_client_app, and "

@@ -19,9 +19,9 @@ from flwr.client import Client, NumPyClient
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
-from .errors import PublicError
-from .mod import configured_name, gossip_mod
-from .records import Arrays, from_record, to_record
+from flwr_gossip.errors import PublicError
+from flwr_gossip.mod import configured_name, gossip_mod
+from flwr_gossip.records import Arrays, from_record, to_record
 
 ARRAY_NAMES = "array-names"
 _LEGACY_RECORDS = ("fitins.parameters", "evaluateins.parameters")

@@ -11,7 +11,7 @@ from io import BytesIO
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, MetricRecord, RecordDict
 
-Arrays = dict[str, np.ndarray]
+from flwr_gossip.npz import Arrays as Arrays
 
 
 @lru_cache(maxsize=4096)

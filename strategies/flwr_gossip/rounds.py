@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from flwr.app import MetricRecord, RecordDict
 
-from .courier import Failure
-from .records import metrics_in
+from flwr_gossip.nodes.in_flight import Failure
+from flwr_gossip.records import metrics_in
 
 
 @dataclass(frozen=True)

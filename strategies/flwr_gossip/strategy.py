@@ -9,16 +9,16 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricReco
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg, Result
 
-from . import half_precision
-from .base import CENTRAL_DP_REFUSAL, DEFAULT_CONNECT_TIMEOUT, GossipBase
-from .checkpoint import Checkpoint
-from .courier import Failure, describe_failures
-from .errors import GossipError, listing, logger
-from .metrics import aggregate_metrics
-from .records import Arrays, from_record, metrics_in, to_record
-from .roster import Replies, Roster
-from .rounds import Round
-from .topology import TopologyLike
+from flwr_gossip import half_precision
+from flwr_gossip.base import CENTRAL_DP_REFUSAL, DEFAULT_CONNECT_TIMEOUT, GossipBase
+from flwr_gossip.checkpoint import Checkpoint
+from flwr_gossip.errors import GossipError, listing, logger
+from flwr_gossip.metrics import aggregate_metrics
+from flwr_gossip.nodes.in_flight import Failure, describe_failures
+from flwr_gossip.nodes.roster import Replies, Roster
+from flwr_gossip.records import Arrays, from_record, metrics_in, to_record
+from flwr_gossip.rounds import Round
+from flwr_gossip.topology import TopologyLike
 
 InitialArrays = ArrayRecord | Mapping[str, np.ndarray] | Mapping[str, ArrayRecord]
 _METRIC_KINDS = (
@@ -47,11 +47,11 @@ class GossipStrategy(GossipBase, FedAvg):
         *,
         weighted_by_key: str | None = "num-examples",
         half_precision: bool = False,
-        **options: Any,
+        **settings: Any,
     ) -> None:
         weighted = weighted_by_key is not None
         key = weighted_by_key or "num-examples"
-        super().__init__(topology, weighted=weighted, weighted_by_key=key, **options)
+        super().__init__(topology, weighted=weighted, weighted_by_key=key, **settings)
         self.half_precision = half_precision
         self._offered: ArrayRecord | None = None
         self._result: Result | None = None
@@ -194,7 +194,7 @@ class GossipStrategy(GossipBase, FedAvg):
         is_small = len(self.sites) <= _MOST_SITES_FOR_LOGGED_GAP
         logger.info(
             "Gossip on %s: %d sites, %d edges%s",
-            self.recipe.topology.name,
+            self.options.topology.name,
             len(self.sites),
             self.graph.number_of_edges(),
             f", spectral gap {self.spectral_gap:.3g}" if is_small else "",
@@ -206,7 +206,7 @@ class GossipStrategy(GossipBase, FedAvg):
         saved = self._load()
         if saved is not None:
             self._resume(saved, next(iter(own.values()), common))
-        weights = self.recipe.weights
+        weights = self.options.weights
         least = max(self.min_available_nodes, self.min_train_nodes)
         roster = Roster(
             grid,

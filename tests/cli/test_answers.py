@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 
-from flwr_dplmdc import streaming
+from flwr_dplmdc.model import streaming
 from tests.model.rocks import rock_model
 
 PREDICT = ("predict", "rocks.npz", "rows.csv")

@@ -17,8 +17,8 @@ import psutil
 import pytest
 
 from flwr_dplmdc import load_model
-from flwr_dplmdc.federation import simulation
-from flwr_dplmdc.federation.launch import PrivateFlower, is_alive
+from flwr_dplmdc.federation.engines import simulation
+from flwr_dplmdc.federation.engines.launch import PrivateFlower, is_alive
 from tests.federation.studies import make_rows, make_sites, probabilities
 
 DPLMDC = Path(sysconfig.get_path("scripts")) / "dplmdc"

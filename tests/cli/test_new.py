@@ -10,7 +10,7 @@ import pytest
 from flwr.cli.build import build_fab_from_disk
 from packaging.requirements import Requirement
 
-from flwr_dplmdc.federation.run_config import DEFAULTS
+from flwr_dplmdc.federation.engines.run_config import DEFAULTS
 
 ROOT = Path(__file__).parents[2]
 

@@ -10,11 +10,11 @@ import pytest
 
 from flwr_dplmdc import load_model
 from flwr_dplmdc.demo import LABELS, make_demo
-from flwr_dplmdc.federation.launch import PrivateFlower
-from flwr_dplmdc.federation.local import run_local_study
+from flwr_dplmdc.federation.engines.launch import PrivateFlower
+from flwr_dplmdc.federation.engines.local import run_local_study
 from flwr_dplmdc.federation.settings import StudySettings
-from flwr_dplmdc.tables.options import TableOptions
 from flwr_dplmdc.tables.reading import read_table
+from flwr_dplmdc.tables.schema.options import TableOptions
 from tests.deployment.walkthrough import (
     NGINX,
     PATIENCE,

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from flwr_dplmdc import DPLMDCClassifier, load_model
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.federation.methods import METHODS
+from flwr_dplmdc.federation.methods.interface import METHODS
 from tests.federation.studies import HELD_OUT, LABELS, make_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

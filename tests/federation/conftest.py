@@ -1,7 +1,7 @@
 import pytest
 from threadpoolctl import threadpool_limits
 
-from flwr_dplmdc.federation.methods import METHODS
+from flwr_dplmdc.federation.methods.interface import METHODS
 from tests.federation.studies import Study
 
 

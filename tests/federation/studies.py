@@ -8,9 +8,9 @@ import pandas as pd
 from flwr_gossip import LocalGrid
 
 from flwr_dplmdc.federation.client_app import app
+from flwr_dplmdc.federation.server.study import run_study
 from flwr_dplmdc.federation.settings import StudySettings
-from flwr_dplmdc.federation.study import run_study
-from flwr_dplmdc.tables.options import TableOptions
+from flwr_dplmdc.tables.schema.options import TableOptions
 
 LABELS = ("rock", "wet")
 SITES = ("east", "north", "south", "west")

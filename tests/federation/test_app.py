@@ -13,8 +13,8 @@ from flwr_gossip import LocalGrid
 from flwr_dplmdc import __version__, load_model
 from flwr_dplmdc.errors import InputError, StudyError
 from flwr_dplmdc.federation import client_app, server_app
-from flwr_dplmdc.federation.launch import PrivateFlower, is_alive
-from flwr_dplmdc.federation.run_config import DEFAULTS
+from flwr_dplmdc.federation.engines.launch import PrivateFlower, is_alive
+from flwr_dplmdc.federation.engines.run_config import DEFAULTS
 from tests.federation.studies import SITES, Study, probabilities
 
 ROOT = Path(__file__).parents[2]

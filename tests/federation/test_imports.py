@@ -44,5 +44,5 @@ def test_no_round_between_encoding_and_delivery_imports_a_heavy_library(study):
 
     assert answered.returncode == 0, answered.stderr.decode()
     modules = set(answered.stdout.decode().split())
-    assert f"flwr_dplmdc.federation.{study.settings.method}_site" in modules
+    assert f"flwr_dplmdc.federation.methods.{study.settings.method}.client" in modules
     assert not modules & HEAVY

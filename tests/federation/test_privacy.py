@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from flwr_dplmdc.errors import DPLMDCError
-from flwr_dplmdc.federation import site as site_module
+from flwr_dplmdc.federation.client import site as site_module
 from flwr_dplmdc.federation.protocol import unpack_scores
 from flwr_dplmdc.tables.encoding import encode_features
 from flwr_dplmdc.tables.reading import read_table

@@ -9,11 +9,11 @@ import pytest
 
 from flwr_dplmdc import load_model
 from flwr_dplmdc.errors import InputError, StudyError
-from flwr_dplmdc.federation.local import run_local_study
-from flwr_dplmdc.federation.results import StudyResult, write_results
+from flwr_dplmdc.federation.engines.local import run_local_study
+from flwr_dplmdc.federation.server.results import StudyResult, write_results
 from flwr_dplmdc.federation.settings import StudySettings
-from flwr_dplmdc.tables.options import TableOptions
 from flwr_dplmdc.tables.reading import read_table
+from flwr_dplmdc.tables.schema.options import TableOptions
 from tests.federation.studies import (
     HELD_OUT,
     SITES,

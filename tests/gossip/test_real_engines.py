@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from flwr_dplmdc.federation.launch import HOST, PrivateFlower, free_port, simulate
+from flwr_dplmdc.federation.engines.launch import HOST, PrivateFlower, free_port, simulate
 
 pytestmark = pytest.mark.slow
 DIGITS = Path(__file__).parents[2] / "examples" / "digits"

@@ -2,7 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from flwr_gossip import GossipStrategy, lay_topology
-from flwr_gossip.graphs import FAMILIES
+from flwr_gossip.topology.families import FAMILIES
 
 from tests.gossip.helpers import app_from, echo, grid_of, names, record
 

@@ -10,15 +10,15 @@ from scipy.special import softmax
 from scipy.stats import rankdata
 
 from flwr_dplmdc.learning.columns import Columns
-from flwr_dplmdc.learning.coupling import DECODING_STRENGTH, decode_jointly, surprise
+from flwr_dplmdc.learning.coupling import DECODING_STRENGTH, decode_jointly, residual
 from flwr_dplmdc.learning.features import gaussian_map
 from flwr_dplmdc.learning.likelihood import stacking
-from flwr_dplmdc.learning.likelihood.basis import Basis
+from flwr_dplmdc.learning.likelihood.basis import Eigenbasis
 from flwr_dplmdc.learning.likelihood.held_out import Folds
 from flwr_dplmdc.learning.likelihood.label_correlation import candidate_weights, pair_counts
 from flwr_dplmdc.learning.likelihood.loss import cell_losses
 from flwr_dplmdc.learning.likelihood.maps import draw_sketch, principal_axes
-from flwr_dplmdc.learning.likelihood.proximal import Cells, CrossEntropy, Quadratic, solve
+from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, Quadratic, TrainingLabels, solve
 from flwr_dplmdc.learning.likelihood.relevance import association, feature_weights
 from flwr_dplmdc.learning.scaling import Scaling, moments
 
@@ -42,7 +42,11 @@ def random_site(seed, n_rows=30):
     candidates = random_candidates(rng, n_rows)
     counted = COLUMNS.labelled(candidates).T[:, None] & (rng.random((2, n_rows)) < 0.7)
     weights = rng.normal(size=(2, COLUMNS.n_classes, 2, 4))
-    return rng.normal(size=(n_rows, 4)), Cells(COLUMNS, candidates.T, counted * 1.0), weights
+    return (
+        rng.normal(size=(n_rows, 4)),
+        TrainingLabels(COLUMNS, candidates.T, counted * 1.0),
+        weights,
+    )
 
 
 @pytest.mark.parametrize("scale", [1, 9])
@@ -135,7 +139,7 @@ def test_a_kernels_basis_is_uncorrelated_and_keeps_the_kernel():
     points = np.random.default_rng(0).normal(size=(40, 5)).astype(np.float32)
     kernel = gaussian_map("standard", points, 1.5)
     mapped = kernel(points).astype(float)
-    basis = Basis.from_moments(kernel, mapped.mean(axis=0), mapped.T @ mapped / 40)
+    basis = Eigenbasis.from_moments(kernel, mapped.mean(axis=0), mapped.T @ mapped / 40)
     features = basis(mapped)
     np.testing.assert_allclose(features.T @ features / 40, np.diag(basis.variances), atol=1e-4)
     exact = np.exp(-np.square(points[:, None] - points).sum(axis=2) / (2 * 1.5**2))
@@ -223,7 +227,7 @@ def test_no_single_change_improves_a_joint_decoding(seed):
 def test_a_blank_cell_holds_no_surprise():
     logits = np.random.default_rng(0).normal(size=(5, 9))
     candidates = np.tile([True, False, False, *[True] * 6], (5, 1))
-    found = surprise(logits, candidates, COLUMNS)
+    found = residual(logits, candidates, COLUMNS)
     np.testing.assert_allclose(found[:, :3], [1, 0, 0] - softmax(logits[:, :3], axis=1))
     np.testing.assert_allclose(found[:, 3:], 0)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from flwr_dplmdc import DPLMDCClassifier
-from flwr_dplmdc.federation import likelihood_server
+from flwr_dplmdc.federation.methods.likelihood import server as likelihood_server
 from flwr_dplmdc.learning.columns import Columns
-from flwr_dplmdc.learning.likelihood.proximal import Cells, CrossEntropy
+from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, TrainingLabels
 
 
 @pytest.mark.parametrize("lacking", [[1], [0, 2], [0, 1, 2]])
@@ -18,7 +18,9 @@ def test_skipping_the_columns_that_a_site_lacks_keeps_loss_and_gradient(lacking)
     def loss(weight_of_lacking):
         counted = np.ones((3, 2, 30))
         counted[lacking] = weight_of_lacking
-        return CrossEntropy(features, Cells(columns, candidates, counted), offsets)(weights)
+        return CrossEntropy(features, TrainingLabels(columns, candidates, counted), offsets)(
+            weights
+        )
 
     for skipped, computed in zip(loss(0), loss(1e-15), strict=True):
         np.testing.assert_allclose(skipped, computed, atol=1e-10)

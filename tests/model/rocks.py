@@ -7,7 +7,7 @@ from flwr_dplmdc.learning.features import FeatureMap
 from flwr_dplmdc.learning.predictor import Predictor
 from flwr_dplmdc.learning.scaling import Scaling
 from flwr_dplmdc.model import Model
-from flwr_dplmdc.tables.schema import Feature, LabelColumn, Schema
+from flwr_dplmdc.tables.schema.definition import Feature, LabelColumn, Schema
 
 
 def rock_model(rocks=("basalt", "granite", "slate"), signs=("+1", "-1"), names=("rock", "sign")):

@@ -1,6 +1,7 @@
 import pytest
+from flwr_gossip.atomic import atomic_file
 
-from flwr_dplmdc.atomic import atomic_file, atomic_folder
+from flwr_dplmdc.atomic import atomic_folder
 from flwr_dplmdc.errors import InputError
 
 

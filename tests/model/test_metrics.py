@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, hamming_loss
 
-from flwr_dplmdc.metrics import Scores, score_cells
+from flwr_dplmdc.model.metrics import Scores, score_cells
 
 
 @pytest.mark.parametrize("seed", range(3))

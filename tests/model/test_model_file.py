@@ -4,8 +4,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from flwr_dplmdc import model_file
 from flwr_dplmdc.errors import InputError
+from flwr_dplmdc.model import file as model_file
 from flwr_dplmdc.model import load_model
 from tests.model.rocks import rock_model
 

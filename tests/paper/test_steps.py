@@ -8,10 +8,10 @@ import pytest
 from scipy.optimize import approx_fprime
 from sklearn.metrics.pairwise import rbf_kernel
 
-from flwr_dplmdc.federation.paper_server import RECOVERY_ROUNDS, TRUST_DECAY
+from flwr_dplmdc.federation.methods.paper.server import RECOVERY_ROUNDS, TRUST_DECAY
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.paper import coding, induction, recovery
-from flwr_dplmdc.learning.paper.basis import Basis
+from flwr_dplmdc.learning.paper.basis import FourierBasis
 from flwr_dplmdc.learning.scaling import Scaling
 from tests.paper import literal
 
@@ -137,7 +137,7 @@ def test_label_recovery_fills_in_the_column_that_a_site_lacks():
 def test_the_features_approximate_the_gaussian_kernel_and_the_predictor_uses_them():
     rng = np.random.default_rng(0)
     rows = rng.normal(3, 2, size=(20, 4))
-    basis = Basis.draw(Scaling(np.full(4, 3.0), np.full(4, 2.0)), 20_000, 5, 1.5, rng)
+    basis = FourierBasis.draw(Scaling(np.full(4, 3.0), np.full(4, 2.0)), 20_000, 5, 1.5, rng)
     waves = basis.features(rows)[:, :-1]
     np.testing.assert_allclose(
         waves @ waves.T, rbf_kernel((rows - 3) / 2, gamma=1 / (2 * 1.5**2 * 4)), atol=0.03

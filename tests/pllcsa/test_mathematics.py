@@ -14,7 +14,7 @@ from flwr_dplmdc.learning.pllcsa import graph, label_terms
 from flwr_dplmdc.learning.pllcsa.confidences import disambiguate, smooth
 from flwr_dplmdc.learning.pllcsa.fit import MAX_ROWS, fit_pllcsa
 from flwr_dplmdc.learning.pllcsa.ridge import KernelRidge
-from flwr_dplmdc.learning.pllcsa.settings import Settings
+from flwr_dplmdc.learning.pllcsa.settings import PLLCSASettings
 
 
 def problem(n_rows, n_classes=4, seed=0, false_share=0.3):
@@ -25,7 +25,9 @@ def problem(n_rows, n_classes=4, seed=0, false_share=0.3):
 
 def fit(features, candidates, class_counts=None, **settings):
     columns = Columns(class_counts or (candidates.shape[1],))
-    return fit_pllcsa(features, candidates, columns, Settings(**settings), np.random.default_rng(0))
+    return fit_pllcsa(
+        features, candidates, columns, PLLCSASettings(**settings), np.random.default_rng(0)
+    )
 
 
 def least_on_simplices(objective, allowed):
@@ -108,7 +110,9 @@ def test_confidences_stay_on_the_candidates_and_find_the_truth(seed, smoothness)
     features -= features.mean(0)
     kernel = rbf_kernel(features, gamma=0.5 / cdist(features, features).mean() ** 2)
     model = KernelRidge(kernel, kernel, 0.05)
-    confidences = disambiguate(features, candidates, model.fitted, Settings(smoothness=smoothness))
+    confidences = disambiguate(
+        features, candidates, model.fitted, PLLCSASettings(smoothness=smoothness)
+    )
     assert confidences.min() >= 0
     assert not confidences[~candidates].any()
     assert confidences.sum(1) == pytest.approx(1)
@@ -163,4 +167,4 @@ def test_too_many_rows_are_refused():
 )
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(InputError, match=name):
-        Settings(**{name: value})
+        PLLCSASettings(**{name: value})

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from flwr_dplmdc.tables.check import check_tables
 from flwr_dplmdc.tables.encoding import encode_features, encode_labels
 from flwr_dplmdc.tables.reading import read_table
-from flwr_dplmdc.tables.schema import Schema, TableOptions
+from flwr_dplmdc.tables.schema.check import check_tables
+from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
 
 
 def write(folder, text, name="site.csv"):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.tables.agreement import agree_schema
-from flwr_dplmdc.tables.check import check_tables
 from flwr_dplmdc.tables.encoding import encode_features, encode_labels
 from flwr_dplmdc.tables.errors import DisagreementError
-from flwr_dplmdc.tables.profile import SiteProfile, profile_table
-from flwr_dplmdc.tables.schema import Schema, TableOptions, load_declarations
+from flwr_dplmdc.tables.schema.agreement import agree_schema
+from flwr_dplmdc.tables.schema.check import check_tables
+from flwr_dplmdc.tables.schema.definition import Schema, TableOptions, load_declarations
+from flwr_dplmdc.tables.schema.profile import SiteProfile, profile_table
 from tests.tables.helpers import agree, candidate_sets, check, table_of, write
 
 
@@ -152,5 +152,5 @@ def test_a_schema_with_nonsense_for_classes_is_refused(tmp_path, classes):
 
 
 def test_the_servers_half_imports_no_pandas():
-    code = "import sys, flwr_dplmdc.tables.agreement; sys.exit('pandas' in sys.modules)"
+    code = "import sys, flwr_dplmdc.tables.schema.agreement; sys.exit('pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from flwr_dplmdc.tables import reading
-from flwr_dplmdc.tables.charset import encoding_of
 from flwr_dplmdc.tables.encoding import encode_features
 from flwr_dplmdc.tables.errors import TableError
 from flwr_dplmdc.tables.formats import delimited
+from flwr_dplmdc.tables.formats.charset import encoding_of
 from flwr_dplmdc.tables.reading import read_chunks, read_table, split_sites
 from tests.tables.helpers import agree, candidate_sets, check, write
 

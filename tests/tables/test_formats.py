@@ -11,8 +11,8 @@ from scipy import io, sparse
 from flwr_dplmdc.tables.encoding import encode_features, encode_labels
 from flwr_dplmdc.tables.errors import TableError
 from flwr_dplmdc.tables.formats import parquet
-from flwr_dplmdc.tables.options import load_declarations
 from flwr_dplmdc.tables.reading import read_chunks, read_table
+from flwr_dplmdc.tables.schema.options import load_declarations
 from tests.tables.helpers import agree, candidate_sets, check, features, table_of, write
 
 ATTRIBUTES = "@attribute u {0,1}\n@attribute 'a b' numeric\n@attribute v {p,q,r}\n@data\n"

@@ -13,7 +13,7 @@ NEGLIGIBLE_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class Eigenbasis:
     """``map(x) @ rotation + shift``: uncorrelated, centred features, and last a constant."""
 
     rotation: np.ndarray  # (map size, features)

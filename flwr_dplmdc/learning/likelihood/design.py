@@ -13,7 +13,7 @@ import numpy as np
 from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.features import FeatureMap, apply_maps, maps_from_arrays, maps_to_arrays
-from flwr_dplmdc.learning.likelihood.basis import Basis
+from flwr_dplmdc.learning.likelihood.basis import Eigenbasis
 from flwr_dplmdc.learning.likelihood.held_out import Folds
 from flwr_dplmdc.learning.scaling import Scaling
 
@@ -26,7 +26,7 @@ class Design:
     scaling: Scaling
     columns: Columns
     maps: dict[str, FeatureMap]
-    bases: dict[str, Basis]
+    bases: dict[str, Eigenbasis]
     folds: Folds
     class_shares: np.ndarray  # each class's share of its column's candidates
     candidate_weights: np.ndarray  # for each class, from the label correlation
@@ -78,7 +78,7 @@ class Design:
             scaling,
             columns,
             dict(zip(names, maps, strict=True)),
-            {name: Basis(*(arrays[f"{name}_{part}"] for part in parts)) for name in names},
+            {name: Eigenbasis(*(arrays[f"{name}_{part}"] for part in parts)) for name in names},
             Folds(*arrays["folds"].tolist()),
             arrays["class_shares"],
             arrays["candidate_weights"],

@@ -36,16 +36,17 @@ def minimise(
     point = start
     value, gradient = objective(point, True)
     length, scale = np.ones_like(value), np.ones_like(value)
+    # Each step s, the change y in the gradient along it, and 1 / sᵀy.
     memory: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=MEMORY)
     for steps_left in reversed(range(n_steps)):
         step, amounts = gradient * each(-length), []
-        for moved, turned, weight in reversed(memory):
-            amounts.append(weight * dot(moved, step))
-            step -= each(amounts[-1]) * turned
+        for s, y, weight in reversed(memory):
+            amounts.append(weight * dot(s, step))
+            step -= each(amounts[-1]) * y
         step *= inverse
         step *= each(scale)
-        for (moved, turned, weight), amount in zip(memory, reversed(amounts), strict=True):
-            step += each(amount - weight * dot(turned, step)) * moved
+        for (s, y, weight), amount in zip(memory, reversed(amounts), strict=True):
+            step += each(amount - weight * dot(y, step)) * s
 
         trial = point + step
         trial_value, trial_gradient = objective(trial, steps_left > 0)
@@ -56,12 +57,12 @@ def minimise(
         if not steps_left:
             break
 
-        turned = trial_gradient - gradient
-        bend = dot(step, turned)
+        y = trial_gradient - gradient
+        sy = dot(step, y)
         # A problem that has converged gives a pair of rounding errors. Its weight is zero.
-        is_bent = bend > 1e-12
-        memory.append((step, turned, is_bent / np.maximum(bend, 1e-12)))
-        np.divide(bend, dot(turned, turned * inverse), out=scale, where=is_bent)
+        is_curved = sy > 1e-12
+        memory.append((step, y, is_curved / np.maximum(sy, 1e-12)))
+        np.divide(sy, dot(y, y * inverse), out=scale, where=is_curved)
         trial_gradient[stays] = gradient[stays]
         gradient, value = trial_gradient, np.where(refused, value, trial_value)
         length = np.where(refused, BACKTRACK * length, 1)

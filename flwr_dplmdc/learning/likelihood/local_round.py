@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flwr_dplmdc.learning.coupling import surprise
+from flwr_dplmdc.learning.coupling import residual
 from flwr_dplmdc.learning.likelihood import scoring, stacking
 from flwr_dplmdc.learning.likelihood.design import COUPLING, Arrays
 from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, Quadratic, solve
@@ -21,7 +21,7 @@ LOCAL_STEPS = 3
 
 
 @dataclass(frozen=True)
-class Orders:
+class RoundConfig:
     """What the server tells every site in a round, beside the arrays."""
 
     penalties: dict[str, list[float]]  # a site's share of each λ, for each gossiped array
@@ -37,11 +37,11 @@ def data_metric(n_cells: np.ndarray) -> np.ndarray:
 
 
 def run_round(
-    rows: SiteRows, centres: Arrays, mixed: Arrays, orders: Orders
+    rows: SiteRows, centres: Arrays, mixed: Arrays, config: RoundConfig
 ) -> tuple[Arrays, Arrays]:
     """Return the site's new arrays and its scores, given ADMM's centres and the mixed arrays."""
-    columns, shares = rows.design.columns, np.array(orders.shares, np.float32)
-    models = {name: mixed[name] for name in orders.penalties if name != COUPLING}
+    columns, shares = rows.design.columns, np.array(config.shares, np.float32)
+    models = {name: mixed[name] for name in config.penalties if name != COUPLING}
     members = np.concatenate(
         [rows.held_out_logits(own, rows.held_features[name]) for name, own in models.items()]
     )
@@ -53,34 +53,34 @@ def run_round(
     )
     losses = {name: CrossEntropy(rows.features[name], rows.cells) for name in models}
     squares = dict(rows.sums_of_squares)
-    if COUPLING in orders.penalties:
-        choice = orders.coupling_choice
+    if COUPLING in config.penalties:
+        choice = config.coupling_choice
         scores |= scoring.coupling_quality(rows, held_logits, mixed[COUPLING], choice)
         logits = _logits_of_all_rows(rows, models, shares, held_logits)
-        surprises = surprise(logits.T, rows.candidates, columns)
-        losses[COUPLING] = CrossEntropy(surprises, rows.cells, logits)
+        residuals = residual(logits.T, rows.candidates, columns)
+        losses[COUPLING] = CrossEntropy(residuals, rows.cells, logits)
         # An infinite curvature holds the coupling at zero within each column.
         is_within = columns.owner[:, None, None] == columns.owner
-        squares[COUPLING] = np.where(is_within, np.inf, np.square(surprises).sum(axis=0))
+        squares[COUPLING] = np.where(is_within, np.inf, np.square(residuals).sum(axis=0))
 
     # A guess at the loss's second derivative in a logit, for the site's average row.
-    bends = (rows.cells.counted.mean(axis=(1, 2)) + 1e-3) / np.array(columns.class_counts) / 2
-    bends = bends.astype(np.float32)[columns.owner, None, None]
+    curvatures = (rows.cells.counted.mean(axis=(1, 2)) + 1e-3) / np.array(columns.class_counts) / 2
+    curvatures = curvatures.astype(np.float32)[columns.owner, None, None]
     replies = {}
-    for name in orders.penalties:
-        quadratic = _quadratic(rows, name, centres[name], orders)
+    for name in config.penalties:
+        quadratic = _quadratic(rows, name, centres[name], config)
         # Popped, so that one map's confidences are freed before the next one's are made.
-        loss, curvature = losses.pop(name), bends * squares[name]
+        loss, curvature = losses.pop(name), curvatures * squares[name]
         replies[name] = solve(loss, quadratic, mixed[name], curvature, columns, LOCAL_STEPS)
     return replies, scores
 
 
-def _quadratic(rows: SiteRows, name: str, centre: np.ndarray, orders: Orders) -> Quadratic:
+def _quadratic(rows: SiteRows, name: str, centre: np.ndarray, config: RoundConfig) -> Quadratic:
     design, owner = rows.design, rows.design.columns.owner
-    ridge = np.array(orders.penalties[name], np.float32)[:, None, None, None]
+    ridge = np.array(config.penalties[name], np.float32)[:, None, None, None]
     # A rare class bends the loss little, and would creep under the others' metric.
     commonness = np.minimum(1, design.class_shares * np.bincount(owner)[owner])
-    cells = (np.array(orders.data_metric)[owner] * commonness).astype(np.float32)
+    cells = (np.array(config.data_metric)[owner] * commonness).astype(np.float32)
     data = cells[:, None, None] * design.variances(name)
     return Quadratic(ridge, data + METRIC_PENALTY * ridge, centre)
 

@@ -24,7 +24,7 @@ def softmax(logits: np.ndarray, columns: Columns) -> tuple[np.ndarray, np.ndarra
     return probabilities, np.log(totals) + peaks
 
 
-def confide(
+def posterior(
     probabilities: np.ndarray,
     candidates: np.ndarray,
     columns: Columns,
@@ -42,7 +42,7 @@ def confide(
 
 
 def cell_losses(logits: np.ndarray, candidates: np.ndarray, columns: Columns) -> np.ndarray:
-    return confide(softmax(logits, columns)[0], candidates, columns)[1]
+    return posterior(softmax(logits, columns)[0], candidates, columns)[1]
 
 
 def _for_each_class(values: np.ndarray, columns: Columns) -> np.ndarray:

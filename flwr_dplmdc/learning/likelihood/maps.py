@@ -35,7 +35,7 @@ def principal_axes(sketched: np.ndarray, sketch: np.ndarray) -> tuple[np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Landscape:
+class FeatureDistribution:
     """What the sums say of the features' distribution."""
 
     scaling: Scaling

@@ -16,13 +16,13 @@ import numpy as np
 from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.likelihood.lbfgs import minimise
-from flwr_dplmdc.learning.likelihood.loss import confide, softmax
+from flwr_dplmdc.learning.likelihood.loss import posterior, softmax
 
 LOGITS_IN_CACHE = 2**17
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class TrainingLabels:
     """A site's label cells, as the folds train on them."""
 
     columns: Columns
@@ -35,7 +35,7 @@ class CrossEntropy:
     """The loss of softmax models, against the confidences of the first weights that it is given."""
 
     def __init__(
-        self, features: np.ndarray, cells: Cells, offsets: np.ndarray | None = None
+        self, features: np.ndarray, cells: TrainingLabels, offsets: np.ndarray | None = None
     ) -> None:
         """``offsets``, (all classes, rows), are added to every model's logits."""
         self._features, self._cells, self._offsets = features, cells, offsets
@@ -75,7 +75,7 @@ class CrossEntropy:
                 candidates = np.tile(self._cells.candidates[self._classes, rows], n_folds)
                 powers = self._cells.sharpness
                 beliefs = slopes if powers is None else slopes ** powers[self._classes, None]
-                self._confidences[rows.start] = confide(beliefs, candidates, columns, counted)[0]
+                self._confidences[rows.start] = posterior(beliefs, candidates, columns, counted)[0]
             confidences = self._confidences[rows.start]
             value += np.vecdot(log_totals, counted) - columns.sum(np.vecdot(confidences, logits))
             if with_gradient:

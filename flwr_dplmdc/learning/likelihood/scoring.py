@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flwr_dplmdc.learning.coupling import decode_jointly, surprise
+from flwr_dplmdc.learning.coupling import decode_jointly, residual
 from flwr_dplmdc.learning.likelihood.design import Arrays
 from flwr_dplmdc.learning.likelihood.held_out import is_candidate, tally
 from flwr_dplmdc.learning.likelihood.loss import cell_losses
@@ -26,7 +26,7 @@ def coupling_quality(
 ) -> Arrays:
     """Score label recovery under each penalty's coupling, and joint decoding under one."""
     held, columns = rows.held_candidates, rows.design.columns
-    informed = logits + rows.held_out_logits(weights, surprise(logits.T, held, columns))
+    informed = logits + rows.held_out_logits(weights, residual(logits.T, held, columns))
     folds = zip(rows.by_fold(logits.T), weights[choice].transpose(1, 2, 0), strict=True)
     joint = np.vstack([decode_jointly(own, coupling, columns) for own, coupling in folds])
     together = is_candidate(joint, held, columns).all(axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flwr_dplmdc.learning.likelihood.design import Design
-from flwr_dplmdc.learning.likelihood.proximal import Cells
+from flwr_dplmdc.learning.likelihood.proximal import TrainingLabels
 
 N_PROBES = 32
 
@@ -28,7 +28,9 @@ class SiteRows:
         counted = columns.labelled(candidates).T[:, None] & (parts != np.arange(n_folds)[:, None])
         weighted = np.ascontiguousarray((candidates * design.candidate_weights).T)
         sharpness = design.sharpness if (design.sharpness != 1).any() else None
-        self.cells = Cells(columns, weighted, np.ascontiguousarray(counted, np.float32), sharpness)
+        self.cells = TrainingLabels(
+            columns, weighted, np.ascontiguousarray(counted, np.float32), sharpness
+        )
 
         # The same at every site, so that the sites' models can be compared by their answers.
         rng = np.random.default_rng(design.folds.seed)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from flwr_dplmdc.learning.columns import Columns
-from flwr_dplmdc.learning.likelihood.loss import cell_losses, confide, softmax
+from flwr_dplmdc.learning.likelihood.loss import cell_losses, posterior, softmax
 
 # The shares are drawn towards a soft choice of the best member, which rules on few cells.
 PRIOR_STRENGTH = 10.0
@@ -39,14 +39,14 @@ def evidence(
     candidates, labelled = held_candidates.T, columns.labelled(held_candidates).T
     member_losses = cell_losses(logits, candidates, columns)
     probabilities = softmax(combine(shares, logits, columns)[None], columns)[0]
-    confidences = confide(probabilities, candidates, columns)[0]
+    confidences = posterior(probabilities, candidates, columns)[0]
     means = columns.membership.T @ (probabilities * logits)
     weights = np.sqrt(probabilities * labelled[columns.owner])
     spread = ((logits - means[:, columns.owner]) * weights).swapaxes(0, 1)
     return {
         "member_loss": member_losses.sum(axis=2).T,
         "slope": columns.sum(np.vecdot(logits, probabilities - confidences)).T,
-        "bend": np.tensordot(columns.membership.T, spread @ spread.swapaxes(1, 2), axes=1),
+        "curvature": np.tensordot(columns.membership.T, spread @ spread.swapaxes(1, 2), axes=1),
     }
 
 
@@ -56,14 +56,14 @@ def update(shares: np.ndarray, total: Mapping[str, np.ndarray], n_cells: np.ndar
 
     n_columns, n_members = shares.shape
     losses, slopes = (total[name].reshape(shares.shape) for name in ("member_loss", "slope"))
-    bends = total["bend"].reshape(n_columns, n_members, n_members)
+    curvatures = total["curvature"].reshape(n_columns, n_members, n_members)
     temperatures = PRIOR_TEMPERATURE * np.sqrt(np.maximum(n_cells, 1))[:, None]
     priors = np.exp((losses.min(axis=1, keepdims=True) - losses) / temperatures)
     priors /= priors.sum(axis=1, keepdims=True)
     updated = []
-    for own, prior, slope, bend in zip(shares, priors, slopes, bends, strict=True):
+    for own, prior, slope, curvature in zip(shares, priors, slopes, curvatures, strict=True):
         # The second term keeps the float32 sums positive definite on any number of rows.
-        root = np.linalg.cholesky(bend + np.diag(PRIOR_STRENGTH + 1e-5 * bend.diagonal()))
-        target = bend @ own - slope + PRIOR_STRENGTH * prior
+        root = np.linalg.cholesky(curvature + np.diag(PRIOR_STRENGTH + 1e-5 * curvature.diagonal()))
+        target = curvature @ own - slope + PRIOR_STRENGTH * prior
         updated.append(nnls(root.T, np.linalg.solve(root, target))[0])
     return np.array(updated)

@@ -18,7 +18,7 @@ INTERCEPT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class FourierBasis:
     """Everything, beside a row, that its φ and its similarity to the anchors depend on."""
 
     mean: np.ndarray

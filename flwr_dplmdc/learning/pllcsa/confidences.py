@@ -13,7 +13,7 @@ from flwr_dplmdc.learning.pllcsa.label_terms import (
     correlation_gradient,
     label_correlation,
 )
-from flwr_dplmdc.learning.pllcsa.settings import Settings
+from flwr_dplmdc.learning.pllcsa.settings import PLLCSASettings
 from flwr_dplmdc.learning.simplex import project_onto_simplex
 
 N_STEPS = 15
@@ -23,7 +23,7 @@ def disambiguate(
     inputs: np.ndarray,
     candidates: np.ndarray,
     fitted: Callable[[np.ndarray], np.ndarray],
-    settings: Settings,
+    settings: PLLCSASettings,
 ) -> np.ndarray:
     """Return the (rows, classes) confidences P. ``fitted`` gives the model's output F for a P."""
     directions = graph.unit_rows(inputs)

@@ -10,7 +10,7 @@ from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.features import gaussian_map
 from flwr_dplmdc.learning.pllcsa.confidences import disambiguate
 from flwr_dplmdc.learning.pllcsa.ridge import KernelRidge
-from flwr_dplmdc.learning.pllcsa.settings import Settings
+from flwr_dplmdc.learning.pllcsa.settings import PLLCSASettings
 from flwr_dplmdc.learning.predictor import Predictor
 from flwr_dplmdc.learning.scaling import Scaling, moments
 
@@ -22,7 +22,7 @@ def fit_pllcsa(
     features: np.ndarray,
     candidates: np.ndarray,
     columns: Columns,
-    settings: Settings,
+    settings: PLLCSASettings,
     rng: np.random.Generator | np.random.RandomState,
 ) -> Predictor:
     """Fit on (rows, all classes) ``candidates``. ``rng`` only picks centres from a long table."""

@@ -8,7 +8,7 @@ from flwr_dplmdc.errors import InputError
 
 
 @dataclass(frozen=True)
-class Settings:
+class PLLCSASettings:
     correlation: float = 1.5  # δ
     semantic_difference: float = 0.5  # γ
     smoothness: float = 1.0  # α

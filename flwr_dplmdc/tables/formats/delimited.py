@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from flwr_dplmdc.tables.charset import UTF8, encoding_notes, encoding_of
 from flwr_dplmdc.tables.errors import TableError, file_error, quoted
+from flwr_dplmdc.tables.formats.charset import UTF8, encoding_notes, encoding_of
 from flwr_dplmdc.tables.formats.layout import (
     HEAD_ROWS,
     column_names,
@@ -27,7 +27,7 @@ from flwr_dplmdc.tables.formats.layout import (
     sheet_frame,
 )
 from flwr_dplmdc.tables.limits import MAX_COLUMNS
-from flwr_dplmdc.tables.numbers import decimal_mark
+from flwr_dplmdc.tables.parsing.numbers import decimal_mark
 from flwr_dplmdc.tables.table import Table
 from flwr_dplmdc.text import counted
 

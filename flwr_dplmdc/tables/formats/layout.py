@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flwr_dplmdc.tables.numbers import NO_VALUE
-from flwr_dplmdc.tables.spelling import NUMBER, loose_key, tidy
+from flwr_dplmdc.tables.parsing.numbers import NO_VALUE
+from flwr_dplmdc.tables.parsing.spelling import NUMBER, loose_key, tidy
 from flwr_dplmdc.tables.table import Table
 
 HEAD_ROWS = 200  # the header must be among these

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.io import loadmat
 
 from flwr_dplmdc.tables.errors import TableError
-from flwr_dplmdc.tables.options import DEFAULT_SEPARATOR
+from flwr_dplmdc.tables.schema.options import DEFAULT_SEPARATOR
 from flwr_dplmdc.tables.table import Table
 
 

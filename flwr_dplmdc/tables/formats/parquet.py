@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from flwr_dplmdc.tables.formats.layout import column_names
-from flwr_dplmdc.tables.options import DEFAULT_SEPARATOR
+from flwr_dplmdc.tables.schema.options import DEFAULT_SEPARATOR
 from flwr_dplmdc.tables.table import Table
 
 CHUNK_CELLS = 2**21

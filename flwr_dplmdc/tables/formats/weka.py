@@ -9,8 +9,8 @@ import arff
 import numpy as np
 import pandas as pd
 
-from flwr_dplmdc.tables.charset import encoding_notes, encoding_of
 from flwr_dplmdc.tables.errors import TableError, listed
+from flwr_dplmdc.tables.formats.charset import encoding_notes, encoding_of
 from flwr_dplmdc.tables.table import Table
 
 

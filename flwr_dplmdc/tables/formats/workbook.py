@@ -18,7 +18,7 @@ from flwr_dplmdc.tables.formats.layout import (
     sheet_frame,
 )
 from flwr_dplmdc.tables.limits import MAX_SHEET_CELLS
-from flwr_dplmdc.tables.numbers import decimal_mark
+from flwr_dplmdc.tables.parsing.numbers import decimal_mark
 from flwr_dplmdc.tables.table import Table
 
 

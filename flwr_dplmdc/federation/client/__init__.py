@@ -1,0 +1,1 @@
+"""The code that runs at a site. Only it sees rows."""

@@ -1,0 +1,1 @@
+"""``method="likelihood"``, the default learner."""

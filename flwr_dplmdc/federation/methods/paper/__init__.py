@@ -1,0 +1,1 @@
+"""``method="paper"``, dPL-MDC as published."""

@@ -1,0 +1,169 @@
+"""A trained model: a schema that reads the user's tables, and a predictor that scores them.
+
+The table readers are imported on use, so that a site can build and save a model without pandas.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+
+from flwr_dplmdc.learning.features import Activation, View
+from flwr_dplmdc.learning.predictor import Link, Predictor
+from flwr_dplmdc.model.file import read_model_file, reporting_damage, write_model_file
+from flwr_dplmdc.tables.schema.definition import Schema
+
+if TYPE_CHECKING:
+    from flwr_dplmdc.tables.encoding import Labels
+    from flwr_dplmdc.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """A table's label cells, resolved. The confidence is NaN where a cell was left as typed."""
+
+    classes: list[np.ndarray]  # a (rows,) array for each label column
+    confidence: np.ndarray  # (rows, label columns)
+    given: Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Predicts every label column. ``X`` is an array, a DataFrame or a ``Table``.
+
+    With ``single_output``, answers have scikit-learn's shapes for a one-dimensional ``y``.
+    ``about`` says, in JSON values, how the model was trained.
+    """
+
+    schema: Schema = field(repr=False)
+    predictor: Predictor = field(repr=False)
+    single_output: bool = False
+    about: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def label_names(self) -> list[str]:
+        """The label columns, in the order of the answers."""
+        return [label.name for label in self.schema.labels]
+
+    @cached_property
+    def column_classes(self) -> list[np.ndarray]:
+        """Each label column's classes, as the user's own values."""
+        return [_class_array(label.classes) for label in self.schema.labels]
+
+    @property
+    def classes_(self) -> Any:
+        """A list with one array of classes a column; that array alone for a single output."""
+        return self.column_classes[0] if self.single_output else self.column_classes
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Return the feature matrix that the predictor takes."""
+        from flwr_dplmdc.tables.encoding import encode_features
+
+        return encode_features(_as_table(X), self.schema)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest classes: (rows, label columns)."""
+        return self._side_by_side(self._classes_at(self.predictor.predict(self.encode(X))))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return a list with one (rows, classes) array a column, ordered as ``classes_``."""
+        parts = self.predictor.columns.split(self.predictor.probabilities(self.encode(X)))
+        return parts[0] if self.single_output else parts
+
+    def recover(self, X: Any, Y: Any = None) -> np.ndarray:
+        """Like ``predict``, but within each cell's candidates. A ``Table`` holds its own ``Y``.
+
+        An exact cell stays as it is, and so does one that names a class unknown to the model.
+        """
+        return self._side_by_side(self.recovery(X, Y).classes)
+
+    def recovery(self, X: Any, Y: Any = None) -> Recovery:
+        """Like ``recover``, with each answer's probability among its cell's candidates."""
+        from flwr_dplmdc.tables.encoding import encode_labels, label_columns
+
+        table = _as_table(X, Y)
+        features, given = self.encode(table), encode_labels(table, self.schema)
+        probabilities = self.predictor.probabilities(features, given.candidates)
+        chosen = self.predictor.columns.argmax(probabilities)
+        confidence = self.at_classes(probabilities, chosen)
+        confidence[given.unannounced] = np.nan
+        classes = self._classes_at(chosen)
+        for q, name in enumerate(label_columns(table, self.schema)):
+            if given.unannounced[:, q].any():
+                typed = table.frame[name].to_numpy(object)
+                classes[q] = np.where(given.unannounced[:, q], typed, classes[q])
+        return Recovery(classes, confidence, given)
+
+    def at_classes(self, values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """Pick from (rows, all classes) ``values`` at (rows, label columns) class ``indices``."""
+        return np.take_along_axis(values, self.predictor.columns.firsts + indices, axis=1)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model file, replacing ``path`` atomically."""
+        manifest = {
+            "schema": json.loads(self.schema.to_json()),
+            "single_output": self.single_output,
+            "about": self.about,
+        }
+        write_model_file(path, manifest, self.predictor.to_arrays())
+
+    def _classes_at(self, indices: np.ndarray) -> list[np.ndarray]:
+        return [classes[indices[:, q]] for q, classes in enumerate(self.column_classes)]
+
+    def _side_by_side(self, columns: list[np.ndarray]) -> np.ndarray:
+        if self.single_output:
+            return columns[0]
+        alike = len({column.dtype for column in columns}) == 1
+        return np.stack(columns, axis=1, dtype=None if alike else object)
+
+
+def load_model(path: str | Path) -> Model:
+    """Open a model file. Nothing in it is executed; an unusable one raises ``InputError``."""
+    manifest, arrays = read_model_file(path)
+    with reporting_damage(path):
+        schema = Schema.from_json(json.dumps(manifest["schema"]))
+        predictor = Predictor.from_arrays(arrays)
+        _require_match(schema, predictor)
+        return Model(schema, predictor, bool(manifest["single_output"]), dict(manifest["about"]))
+
+
+def _require_match(schema: Schema, predictor: Predictor) -> None:
+    """Find now what would otherwise fail, or be broadcast silently, at the first prediction."""
+    n_inputs, n_classes = schema.n_encoded, sum(schema.class_counts)
+    shapes = [
+        (predictor.columns.class_counts, schema.class_counts),
+        (predictor.scaling.mean.shape, (n_inputs,)),
+        (predictor.scaling.scale.shape, (n_inputs,)),
+        (predictor.intercept.shape, (n_classes,)),
+    ]
+    if predictor.coupling is not None:
+        shapes.append((predictor.coupling.shape, (n_classes, n_classes)))
+    known = predictor.link in get_args(Link)
+    for feature_map, weights in zip(predictor.maps, predictor.weights, strict=True):
+        shapes.append((weights.shape, (feature_map.size, n_classes)))
+        known &= feature_map.view in get_args(View)
+        known &= feature_map.activation in get_args(Activation)
+    if not known or any(found != expected for found, expected in shapes):
+        raise ValueError("its arrays do not fit its schema")
+    row, blank_cells = np.zeros((1, n_inputs)), np.ones((1, n_classes), bool)
+    with np.errstate(all="ignore"):
+        if not np.isfinite(predictor.probabilities(row, blank_cells)).all():
+            raise ValueError("its weights are not finite")
+
+
+def _as_table(X: Any, Y: Any = None) -> Table:
+    from flwr_dplmdc.tables.reading import Table, table_from_arrays
+
+    return X if isinstance(X, Table) else table_from_arrays(X, Y)
+
+
+def _class_array(classes: Sequence[Any]) -> np.ndarray:
+    """Keep every value's type: NumPy alone would turn 1 beside "a" into "1"."""
+    is_numeric = {type(value) for value in classes} in ({bool}, {int}, {float})
+    return np.array(classes, dtype=None if is_numeric else object)

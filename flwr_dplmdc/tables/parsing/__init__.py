@@ -1,0 +1,1 @@
+"""What a cell says: numbers, dates, and the spelling of classes."""

@@ -1,0 +1,79 @@
+"""Dates as people write them, read as days since 1970."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flwr_dplmdc.tables.parsing.numbers import NO_VALUE, Parsed, among, matches, plain_texts
+from flwr_dplmdc.tables.schema.options import Aliases
+
+_TIME = r"([ t]\d{1,2}:\d\d.*)?$"
+_YEAR_FIRST = rf"^\d{{4}}[-/.]\d\d?[-/.]\d\d?{_TIME}"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH_NAME = rf"^(\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ](\d\d|\d{{4}}){_TIME}"
+_DOTTED = rf"^\d\d?\.\d\d?\.\d{{4}}{_TIME}"
+_EITHER_ORDER = rf"^\d\d?(/\d\d?/(\d\d)?|-\d\d?-\d\d)\d\d{_TIME}"
+_OVER_TWELVE = r"(1[3-9]|[23]\d)"
+_LOOKS_EITHER_WAY = re.compile(_EITHER_ORDER).match
+_PROBED_ROWS = 30
+
+Order = frozenset[str]  # what cells have been seen to put first: "day", "month", both or neither
+
+
+def parse_dates(
+    column: pd.Series, aliases: Aliases = (), file_order: Order = frozenset()
+) -> Parsed:
+    """Read a column of dates. 01/02/2024 is read only if other cells show which is the month.
+
+    Where the column is part of a longer one, ``file_order`` is what that one shows.
+    """
+    if column.dtype.kind == "M" and not aliases:
+        return Parsed(_days(column), np.zeros(len(column), bool))
+    codes, texts = plain_texts(column, aliases)
+    either = matches(texts, _EITHER_ORDER)
+    order = file_order | _shown_order(texts)
+    order_known = len(order) == 1
+
+    values = np.full(len(texts), np.nan)
+    for chosen, settings in (
+        (matches(texts, _YEAR_FIRST), {"format": "ISO8601"}),
+        (matches(texts, _MONTH_NAME), {"format": "mixed"}),
+        (matches(texts, _DOTTED), {"format": "mixed", "dayfirst": True}),
+        (either & order_known, {"format": "mixed", "dayfirst": "day" in order}),
+    ):
+        if chosen.any():
+            values[chosen] = _days(pc.utf8_upper(texts.filter(chosen)).to_pandas(), **settings)
+    unread = np.isnan(values) & ~among(texts, NO_VALUE)
+    unclear = not order_known and unread.any() and either[unread].all()
+    return Parsed(values[codes], unread[codes], unclear=bool(unclear))
+
+
+def columns_in_either_order(frame: pd.DataFrame) -> list[str]:
+    """Return the columns that start with dates such as 01/02/2024."""
+    head = frame.head(_PROBED_ROWS).to_numpy(object).T
+    return [
+        name
+        for name, cells in zip(frame.columns, head, strict=True)
+        if any(isinstance(cell, str) and _LOOKS_EITHER_WAY(cell.strip()) for cell in cells)
+    ]
+
+
+def first_order(parts: Iterable[pd.Series]) -> Order:
+    """Read a column's parts until one shows whether the day or the month comes first."""
+    return next(filter(None, (_shown_order(plain_texts(p, ())[1]) for p in parts)), frozenset())
+
+
+def _shown_order(texts: pa.Array) -> Order:
+    either = texts.filter(matches(texts, _EITHER_ORDER))
+    patterns = {"day": f"^{_OVER_TWELVE}", "month": rf"^\d+[-/]{_OVER_TWELVE}[-/]"}
+    return frozenset(first for first, pattern in patterns.items() if matches(either, pattern).any())
+
+
+def _days(column: pd.Series, **settings: object) -> np.ndarray:
+    moments = pd.to_datetime(column, errors="coerce", utc=True, **settings)
+    microseconds = moments.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
+    return (microseconds - np.datetime64(0, "us")) / np.timedelta64(1, "D")

@@ -1,0 +1,238 @@
+"""One schema from the sites' profiles. This runs at the server, and sees no data."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from flwr_dplmdc.tables.errors import DisagreementError, listed, quoted
+from flwr_dplmdc.tables.limits import MAX_ENCODED_FEATURES, MAX_NAMES, MAX_TOTAL_CLASSES
+from flwr_dplmdc.tables.parsing.spelling import (
+    FALSE_WORDS,
+    TRUE_WORDS,
+    Lookup,
+    Value,
+    distinct_keys,
+    loose_key,
+    natural_order,
+)
+from flwr_dplmdc.tables.schema.definition import Feature, LabelColumn, Schema
+from flwr_dplmdc.tables.schema.label_notes import label_notes
+from flwr_dplmdc.tables.schema.names import merge_names
+from flwr_dplmdc.tables.schema.options import TableOptions
+from flwr_dplmdc.tables.schema.site_profile import ColumnProfile, SiteProfile
+
+CellFinder = Callable[[str, str], str]  # (site, column) -> a quoted cell and its place
+Holders = Mapping[str, ColumnProfile]  # site -> its profile of one column
+
+_TEXT_KINDS = ("text", "category")
+_KEEP_HINT = "To use it, give it a type in the schema file."
+_TYPE_HINT = "Correct it, ignore the column, or give it a type or aliases in the schema file."
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The schema, and what the user should know about how it came about."""
+
+    schema: Schema
+    notes: tuple[str, ...]
+
+
+def agree_schema(profiles: Mapping[str, SiteProfile], options: TableOptions) -> Agreement:
+    """Return the agreement, or raise a DisagreementError that lists every obstacle to one."""
+    negotiation = Negotiation(profiles, options)
+    if negotiation.problems:
+        raise DisagreementError(negotiation.problems)
+    return Agreement(negotiation.schema, tuple(negotiation.notes))
+
+
+class Negotiation:
+    """Goes through every column, collecting problems and notes instead of stopping at the first.
+
+    ``find_cell`` lets messages quote cells, where the tables are at hand.
+    """
+
+    def __init__(
+        self,
+        profiles: Mapping[str, SiteProfile],
+        options: TableOptions,
+        find_cell: CellFinder | None = None,
+    ) -> None:
+        self._profiles = dict(sorted(profiles.items()))
+        self._options = options
+        self._find_cell = find_cell
+        self.problems: list[str] = []
+        self.notes = [f"Site {quoted(s)}: {n}" for s, p in self._profiles.items() for n in p.notes]
+        self._columns = self._holders_by_column()
+        labels = self._agree_labels()
+        features = [self._agree_feature(name, held) for name, held in self._columns.items()]
+        self.schema = Schema(
+            tuple(sorted(filter(None, features), key=lambda feature: natural_order(feature.name))),
+            tuple(labels),
+            tuple(self._columns),
+            options.separator,
+        )
+        self._check_options()
+        self._check_size()
+
+    def _holders_by_column(self) -> dict[str, Holders]:
+        holders: defaultdict[str, dict[str, ColumnProfile]] = defaultdict(dict)
+        keys_of: dict[tuple[str, ...], list[str]] = {}  # most sites have the same header
+        for site, profile in self._profiles.items():
+            names = tuple(column.name for column in profile.features)
+            if names not in keys_of:
+                keys_of[names] = distinct_keys(names)
+            for key, column in zip(keys_of[names], profile.features, strict=True):
+                holders[key][site] = column
+        return {next(iter(held.values())).name: held for held in holders.values()}
+
+    def _agree_labels(self) -> list[LabelColumn]:
+        marked = [column.name for p in self._profiles.values() for column in p.labels]
+        names = self._options.labels or list(dict.fromkeys(marked))
+        if not names:
+            self.problems.append(
+                f"No label columns are named. The columns are {listed(list(self._columns))}."
+            )
+        return [label for name in names if (label := self._agree_label(name))]
+
+    def _agree_label(self, name: str) -> LabelColumn | None:
+        held = {s: c for s, p in self._profiles.items() for c in p.labels if c.name == name}
+        if not held:
+            self.problems.append(f"No site has the label column {quoted(name)}.{self._hint(name)}")
+            return None
+        for other in _similar(name, list(self._columns)):
+            if self._columns[other].keys().isdisjoint(held):
+                self.notes.append(
+                    f"The label column {quoted(name)} is missing at "
+                    f"{_sites(list(self._columns[other]))}. "
+                    f"If {quoted(other)} is that column, rename it."
+                )
+        declaration = self._options.declaration(name)
+        classes = merge_names([column.classes for column in held.values()], declaration.names)
+        min_count = max(self._profiles[site].min_count for site in held)
+        if not any(column.exact or column.ambiguous for column in held.values()):
+            self.problems.append(f"The label column {quoted(name)} is blank at every site.")
+        elif not classes:
+            self.problems.append(
+                f"The label column {quoted(name)} has no class that {min_count} rows of one site "
+                "hold, so none may leave its site. Declare its classes in the schema file."
+            )
+        else:
+            all_declared = set(classes) <= set(declaration.names)
+            self.notes += label_notes(name, classes, held, self._options.separator, all_declared)
+        return LabelColumn(name, tuple(classes), declaration.aliases)
+
+    def _agree_feature(self, name: str, held: Holders) -> Feature | None:
+        sites_by_kind: defaultdict[str, list[str]] = defaultdict(list)
+        for site, column in held.items():
+            sites_by_kind[column.kind].append(site)
+        kinds = sites_by_kind.keys() - {"empty"}
+        if "identifier" in kinds:
+            return self._leave_out(name, f"it looks like an identifier. {_KEEP_HINT}")
+        if not kinds:
+            return self._leave_out(name, "it is empty.")
+        quantities = kinds & {"number", "date"}
+        # At a small site, most values of an ordinary category can be distinct too.
+        rows = {k: sum(self._profiles[s].rows for s in sites_by_kind[k]) for k in _TEXT_KINDS}
+        if rows["text"] > rows["category"] and not quantities:
+            return self._leave_out(name, f"it looks like free text or an identifier. {_KEEP_HINT}")
+        if len(held) < len(self._profiles) and not self._is_expected_everywhere(name, held):
+            return self._leave_out(name, f"it is only at {_sites(list(held))}.")
+
+        declaration = self._options.declaration(name)
+        categories = merge_names([column.classes for column in held.values()], declaration.names)
+        if quantities or (kinds == {"words"} and not _is_tick_box(categories)):
+            is_date = len(sites_by_kind["date"]) >= max(len(sites_by_kind["number"]), 1)
+            feature = Feature(name, "date" if is_date else "number", (), declaration.aliases)
+            self._check_quantities(feature, held)
+            return feature
+        if not categories:
+            return self._leave_out(
+                name,
+                "as with an identifier, none of its values is common enough to leave its site. "
+                "To use it, declare its classes in the schema file.",
+            )
+        return Feature(name, "category", tuple(categories), declaration.aliases)
+
+    def _is_expected_everywhere(self, name: str, held: Holders) -> bool:
+        """Tell a column that some sites lack or misspell, a problem, from a site's extra one."""
+        lacking = [site for site in self._profiles if site not in held]
+        unshared = [n for n, others in self._columns.items() if others.keys().isdisjoint(held)]
+        similar = _similar(name, unshared)
+        if len(held) <= len(lacking) and not similar:
+            return False
+        if len(held) >= len(lacking) or not similar or len(self._columns[similar[0]]) <= len(held):
+            hint = f" Is {quoted(similar[0])} the same column?" if similar else ""
+            self.problems.append(
+                f"The column {quoted(name)} is missing at {_sites(lacking)}.{hint} "
+                "Add or rename it there, or ignore it."
+            )
+        return True
+
+    def _check_quantities(self, feature: Feature, held: Holders) -> None:
+        fitting = {feature.kind, "empty", "words" if feature.kind == "number" else "empty"}
+        for site, column in held.items():
+            if column.kind not in fitting:
+                problem = f"is not a {feature.kind}, but other sites hold {feature.kind}s there"
+            elif not (problem := column.problem):
+                continue
+            if self._find_cell:
+                cell = self._find_cell(site, column.name)
+            else:
+                cell = f"Site {quoted(site)}, column {quoted(column.name)}: a cell"
+            self.problems.append(f"{cell} {problem}. {_TYPE_HINT}")
+
+    def _leave_out(self, name: str, reason: str) -> Feature | None:
+        self.notes.append(f"The column {quoted(name)} is left out: {reason}")
+        return None
+
+    def _check_options(self) -> None:
+        """Refuse an option about a column that no site has: it is misspelt, so it does nothing."""
+        ignored = [name for profile in self._profiles.values() for name in profile.ignored]
+        for name in self._options.ignored:
+            if name not in ignored:
+                self.problems.append(
+                    f"No site has the column {quoted(name)} to ignore.{self._hint(name)}"
+                )
+        labels = [*self._options.labels, *(label.name for label in self.schema.labels)]
+        known = Lookup({*self._columns, *labels, *ignored})
+        for name in self._options.declared.get("columns", ()):
+            if name not in known:
+                self.problems.append(
+                    f"No site has the schema file's column {quoted(name)}.{self._hint(name)}"
+                )
+
+    def _check_size(self) -> None:
+        schema = self.schema
+        if not schema.features:
+            self.problems.append(" ".join(["No feature column is left.", *self.notes]))
+        sizes = [
+            (schema.n_encoded, MAX_ENCODED_FEATURES, "features, counting each category"),
+            (sum(schema.class_counts), MAX_TOTAL_CLASSES, "classes in all"),
+            *((f.width, MAX_NAMES, f"categories of {quoted(f.name)}") for f in schema.features),
+            *((len(c.classes), MAX_NAMES, f"classes of {quoted(c.name)}") for c in schema.labels),
+        ]
+        for size, limit, what in sizes:
+            if size > limit:
+                self.problems.append(f"There are {size:,} {what}; the limit is {limit:,}.")
+
+    def _hint(self, name: str) -> str:
+        if similar := _similar(name, list(self._columns)):
+            return f" Did you mean {quoted(similar[0])}?"
+        return f" The other columns are {listed(list(self._columns))}."
+
+
+def _is_tick_box(words: Sequence[Value]) -> bool:
+    """Where only "yes" is ever written, a blank means no; as numbers, both would be the mean."""
+    keys = set(map(loose_key, words))
+    return keys.isdisjoint(TRUE_WORDS) != keys.isdisjoint(FALSE_WORDS)
+
+
+def _similar(name: str, names: Sequence[str]) -> list[str]:
+    """Return the name that may be a misspelling of ``name``, if there is one."""
+    by_key = {loose_key(other): other for other in names}
+    return [by_key[key] for key in get_close_matches(loose_key(name), by_key, n=1, cutoff=0.75)]
+
+
+def _sites(names: Sequence[str]) -> str:
+    return f"site{'s' * (len(names) > 1)} {listed(names)}"

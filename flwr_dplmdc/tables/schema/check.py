@@ -1,0 +1,65 @@
+"""Whether tables that are all at hand fit together, with every reason if they do not."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from flwr_dplmdc.tables.encoding import encode_labels, label_columns
+from flwr_dplmdc.tables.errors import DisagreementError, TableError, quoted
+from flwr_dplmdc.tables.schema.agreement import Negotiation
+from flwr_dplmdc.tables.schema.definition import Schema
+from flwr_dplmdc.tables.schema.label_notes import RARE_CLASS_HINT
+from flwr_dplmdc.tables.schema.options import TableOptions
+from flwr_dplmdc.tables.schema.profile import profile_table, telling_cell
+from flwr_dplmdc.tables.schema.site_profile import SiteProfile
+from flwr_dplmdc.tables.table import Table
+from flwr_dplmdc.text import counted
+
+
+@dataclass(frozen=True)
+class Check:
+    """The outcome of a check. With problems, ``schema`` holds what could be agreed."""
+
+    profiles: Mapping[str, SiteProfile]
+    schema: Schema
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise DisagreementError(self.problems)
+
+
+def check_tables(
+    tables: Mapping[str, Table], options: TableOptions, min_rows: int = 5, min_count: int = 3
+) -> Check:
+    """Agree as a study would, but with messages that name files and rows and quote cells."""
+    profiles, problems = {}, []
+    for site, table in sorted(tables.items()):
+        if len(table) < min_rows:
+            problems.append(
+                f"Site {quoted(site)} ({table.source}) has {counted(len(table), 'row')}; with "
+                f"fewer than {min_rows}, a row could not hide in what the site sends."
+            )
+        try:
+            profiles[site] = profile_table(table, options, min_count)
+        except TableError as error:
+            problems.append(str(error))
+    if not profiles:
+        return Check({}, Schema((), ()), tuple(problems), ())
+    found = Negotiation(profiles, options, lambda s, name: telling_cell(tables[s], name, options))
+    problems += found.problems
+    notes = found.notes
+    if not problems:
+        notes += [note for site in profiles for note in _rare_classes(tables[site], found.schema)]
+    return Check(profiles, found.schema, tuple(problems), tuple(notes))
+
+
+def _rare_classes(table: Table, schema: Schema) -> Iterator[str]:
+    unannounced = encode_labels(table, schema).unannounced
+    for column, cells in zip(label_columns(table, schema), unannounced.T, strict=True):
+        if column is not None and cells.any():
+            yield (
+                f"{table.describe_cell(cells.argmax(), column)} names a class that is too rare at "
+                f"every site to be announced ({counted(cells.sum(), 'such cell')} in this "
+                f"column). {RARE_CLASS_HINT}"
+            )

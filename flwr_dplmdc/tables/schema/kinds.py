@@ -1,0 +1,118 @@
+"""What a feature column holds at one site: numbers, dates, categories, identifiers or prose."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from flwr_dplmdc.tables.encoding import first_fault, parse_quantities
+from flwr_dplmdc.tables.limits import MAX_NAMES
+from flwr_dplmdc.tables.parsing.numbers import NO_VALUE, Parsed, among, plain_texts
+from flwr_dplmdc.tables.schema.options import Declaration
+from flwr_dplmdc.tables.table import Table
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|mrn|ssn)$|^id[\W_]|^unnamed: \d+$)|[a-z](ID|Id)$"
+)
+_SERIAL_NAME = re.compile(
+    r"(?i)(^|[\W_])(no|nr|num|number|key|code|phone)\.?$|#$"
+    r"|^(index|row|serial|record|case|sample|patient|subject|participant|customer|account)$"
+)
+_PERSONAL_NAME = re.compile(
+    r"(?i)((first|last|full|sur|user)[\W_]?)?name|(e-?mail[\W_]?)?address|e-?mail|phone"
+    r"|(patient|participant|customer)([\W_]?(name|no\.?|number|code))?"
+)
+_REMARK_NAME = re.compile(r"(?i)(^|[\W_])(comment|remark|note|memo|description|free.?text)s?$")
+_FEW_VALUES = 12  # a column with no more distinct values than this may be a list of options
+_MANY_VALUES = 20  # with more, that most of them are distinct is no accident of a small site
+_SENTENCE_WORDS = 4
+_LONGEST_CATEGORY = 200
+_PROSE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A column's kind, and the first cell that speaks against it.
+
+    The kinds are those of the schema, and: "words" (yes and no, which go with numbers or with
+    categories), "empty", "identifier" and "text" (free text, or distinct in most rows).
+    """
+
+    kind: str
+    fault: tuple[int, str] | None = None
+    first_text: int = 0  # the row to quote if the other sites hold numbers
+
+
+def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
+    kind, aliases = declaration.kind, declaration.aliases
+    if kind == "category" or (kind is None and column in table.declared):
+        return Finding("category")
+    if kind is not None:
+        return Finding(kind, first_fault(parse_quantities(table, column, kind, aliases), kind))
+
+    dtype = table.frame[column].dtype
+    numbers = None
+    if dtype.kind != "M" and dtype.name != "category":
+        numbers = parse_quantities(table, column, "number", aliases)
+        if not numbers.unread.any():
+            return _kind_of_numbers(column, numbers)
+
+    codes, texts = plain_texts(table.frame[column], aliases)
+    rows = np.bincount(codes, minlength=len(texts)) * ~among(texts, NO_VALUE)
+    filled, distinct = rows.sum(), np.count_nonzero(rows)
+    first_text = int((rows[codes] > 0 if numbers is None else numbers.unread).argmax())
+    if not filled:
+        return Finding("empty")
+    # One person's rows repeat their identifier, so being common does not make it safe to send.
+    if _IDENTIFIER_NAME.search(column) or _PERSONAL_NAME.fullmatch(column.strip()):
+        return Finding("identifier")
+    if numbers is not None and _mostly_read(numbers, filled) and not numbers.words:
+        is_option_list = distinct <= _FEW_VALUES and rows[codes[numbers.unread]].min() >= 3
+        if numbers.unclear or not is_option_list:
+            return Finding("number", first_fault(numbers, "number"))
+    dates = parse_quantities(table, column, "date", aliases)
+    if _mostly_read(dates, filled):
+        return Finding("date", first_fault(dates, "date"))
+
+    n_words = pc.count_substring(texts, " ").to_numpy() + 1
+    one_off_sentences = np.count_nonzero((n_words >= _SENTENCE_WORDS) & (rows == 1))
+    is_text = (
+        distinct > MAX_NAMES
+        or distinct > max(_MANY_VALUES, filled / 2)
+        or distinct == filled > _FEW_VALUES / 2
+        or pc.max(pc.utf8_length(texts)).as_py() > _LONGEST_CATEGORY
+        or one_off_sentences > max(_FEW_VALUES / 2, _PROSE_SHARE * filled)
+        # A small site has too few remarks for that, and may have pasted one into several rows.
+        or one_off_sentences > max(1, distinct / 2)
+        or (_REMARK_NAME.search(column) and n_words.max() > 1)
+    )
+    return Finding("text" if is_text else "category", first_text=first_text)
+
+
+def _mostly_read(parsed: Parsed, filled: int) -> bool:
+    return parsed.unclear or bool(np.count_nonzero(parsed.unread) <= filled / 2)
+
+
+def _kind_of_numbers(column: str, numbers: Parsed) -> Finding:
+    if np.isnan(numbers.values).all():
+        return Finding("empty")
+    if numbers.words:
+        return Finding("words")
+    if _is_numeric_identifier(column, numbers.values):
+        return Finding("identifier")
+    return Finding("number", first_fault(numbers, "number"))
+
+
+def _is_numeric_identifier(column: str, values: np.ndarray) -> bool:
+    """Distinct whole numbers are also what a measurement looks like, so the name must agree."""
+    named_so = _IDENTIFIER_NAME.search(column)
+    if not (named_so or _SERIAL_NAME.search(column)):
+        return False
+    values = values[~np.isnan(values)]
+    if not np.isfinite(values).all() or (values % 1).any():
+        return False
+    distinct = len(np.unique(values))
+    if named_so:
+        return distinct > min(_FEW_VALUES, len(values) / 2)
+    return distinct == len(values) > _FEW_VALUES

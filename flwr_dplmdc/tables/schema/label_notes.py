@@ -1,0 +1,101 @@
+"""What the user should know about a label column before training on it."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from flwr_dplmdc.tables.errors import listed, quoted
+from flwr_dplmdc.tables.parsing.spelling import BLANK_WORDS, Lookup, Value, loose_key
+from flwr_dplmdc.tables.schema.definition import Schema
+from flwr_dplmdc.tables.schema.site_profile import ColumnProfile
+from flwr_dplmdc.text import counted
+
+_OTHER_SEPARATORS = re.compile(r"[,;/+&|]| or ")
+RARE_CLASS_HINT = (
+    "Such cells are not learnt from. Correct them, or declare the class in the schema file."
+)
+_MANY_CLASSES = 20
+_BRACKETS = " []{}()'\""
+
+
+def label_notes(
+    name: str,
+    classes: Sequence[Value],
+    held: Mapping[str, ColumnProfile],
+    separator: str,
+    all_declared: bool,
+) -> list[str]:
+    notes = [
+        *(() if all_declared else _disjoint_spellings(held)),
+        *_unsplit_cells(classes, separator),
+        *_doubtful_classes(classes),
+    ]
+    if "na" not in Lookup(classes) and (words := sum(c.blank_words for c in held.values())):
+        notes.append(
+            f"NA, null or the like is read as blank in {counted(words, 'cell')}. "
+            "If that is a class, declare it in the schema file."
+        )
+    n_cells = sum(column.exact + column.ambiguous for column in held.values())
+    if len(classes) > max(_MANY_CLASSES, n_cells / 2):
+        notes.append(
+            f"it has {len(classes):,} classes in {n_cells:,} cells, as a measurement or an "
+            "identifier would. Each value is learnt as a class of its own."
+        )
+    if len(classes) > 2 and all(column.inseparable for column in held.values()):
+        notes.append(
+            f"some classes only ever appear together. If {quoted(separator)} is part of a class's "
+            "name, declare that class, or another separator, in the schema file."
+        )
+    return [f"Label column {quoted(name)}: {note}" for note in notes]
+
+
+def rare_class_notes(schema: Schema, unannounced: Iterable[float]) -> list[str]:
+    """Report, from each label column's network-wide count, the cells that cannot be learnt from."""
+    return [
+        f"Label column {quoted(label.name)}: a class that is too rare at every site to be "
+        f"announced is in {counted(int(cells), 'cell')}. {RARE_CLASS_HINT}"
+        for label, cells in zip(schema.labels, unannounced, strict=True)
+        if cells
+    ]
+
+
+def _disjoint_spellings(held: Mapping[str, ColumnProfile]) -> Iterator[str]:
+    """Point out groups of sites that share no class, as when one writes Yes and another 1."""
+    groups: list[tuple[list[str], dict[str, Value]]] = []
+    for site, column in held.items():
+        sites, classes = [site], {loose_key(name): name for name in column.classes}
+        for group in [group for group in groups if group[1].keys() & classes.keys()]:
+            groups.remove(group)
+            sites, classes = group[0] + sites, classes | group[1]
+        if classes:
+            groups.append((sites, classes))
+    if len(groups) > 1:
+        parts = [f"{listed(list(classes.values()))} at {listed(s)}" for s, classes in groups]
+        yield (
+            f"these sites have no class in common: {'; '.join(parts)}. "
+            "If they spell the same classes differently, add aliases to the schema file."
+        )
+
+
+def _unsplit_cells(classes: Sequence[Value], separator: str) -> Iterator[str]:
+    known = Lookup(classes)
+    joined = [
+        name
+        for name in classes
+        if len(parts := _OTHER_SEPARATORS.split(str(name))) > 1
+        and all(part.strip(_BRACKETS) in known for part in parts)
+    ]
+    if joined:
+        yield (
+            f"{listed(joined)} would each be one class. If they list candidates, put "
+            f"{quoted(separator)} between them, or set the separator in the schema file."
+        )
+
+
+def _doubtful_classes(classes: Sequence[Value]) -> Iterator[str]:
+    keys = [loose_key(name) for name in classes]
+    if len(classes) == 1:
+        yield f"it has the one class {listed(classes)}, which will always be predicted."
+    if words := [name for name, key in zip(classes, keys, strict=True) if key in BLANK_WORDS]:
+        yield f"{listed(words)} is read as a class. If it means blank, say so in the schema file."
+    if twins := [name for name, key in zip(classes, keys, strict=True) if keys.count(key) > 1]:
+        yield f"{listed(twins)} are kept apart. If they are the same, add aliases for them."

@@ -1,0 +1,53 @@
+"""All that a site tells the server about its table: names, kinds and counts, and no cell."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from flwr_dplmdc.tables.parsing.spelling import Value
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    """One column at one site. The counts are of cells, and are filled in for label columns."""
+
+    name: str
+    kind: str  # "label", or as in kinds.Finding
+    classes: tuple[Value, ...] = ()  # the classes or categories that the site announces
+    exact: int = 0
+    ambiguous: int = 0
+    blank: int = 0
+    blank_words: int = 0  # blanks written as a word such as NA
+    unannounced: int = 0  # cells with a class that this site does not announce
+    inseparable: bool = False  # some classes only ever appear together
+    problem: str = ""  # continues "A cell ..."
+
+
+@dataclass(frozen=True)
+class SiteProfile:
+    """A site's columns, in the order of its table."""
+
+    rows: int
+    features: tuple[ColumnProfile, ...]
+    labels: tuple[ColumnProfile, ...]  # those that the site holds, named as the options name them
+    ignored: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    min_count: int = 1
+
+    def label(self, name: str) -> ColumnProfile:
+        """Return a label column; one that the site lacks is blank throughout."""
+        lacking = ColumnProfile(name, "label", blank=self.rows)
+        return next((column for column in self.labels if column.name == name), lacking)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        data = json.loads(text)
+        columns = {key: tuple(map(_column, data[key])) for key in ("features", "labels")}
+        return cls(**data | columns | {key: tuple(data[key]) for key in ("ignored", "notes")})
+
+
+def _column(data: dict[str, Any]) -> ColumnProfile:
+    return replace(ColumnProfile(**data), classes=tuple(data["classes"]))

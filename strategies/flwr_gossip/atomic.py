@@ -1,0 +1,34 @@
+"""Files that appear whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def atomic_file(path: str | Path) -> Iterator[BinaryIO]:
+    """Open a draft that replaces ``path`` when the block ends, and vanishes if it raises."""
+    target = Path(path).resolve()
+    draft = draft_beside(target)
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def draft_beside(target: Path) -> Path:
+    """Return an unused name in the target's folder, which is made if need be."""
+    # A rename is atomic only within one file system. The tempfile module is no help here: it
+    # would give the result owner-only permissions, whatever the user's umask.
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.draft")

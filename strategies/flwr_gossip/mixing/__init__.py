@@ -1,0 +1,1 @@
+"""How values move along the graph: weights, corrections, acceleration and trimming."""

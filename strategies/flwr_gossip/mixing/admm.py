@@ -1,0 +1,63 @@
+"""Decentralised consensus ADMM that needs only one hop of Metropolis mixing a round."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from flwr_gossip.mixing.correction import Correction, Mix, State
+
+_POWER_STEPS = 24
+# Power iteration approaches an eigenvalue from below.
+_SAFETY = 1.05
+
+
+class ConsensusADMM(Correction):
+    """Minimise Σ f_j(x) with clients that solve a proximal problem.
+
+    Site j gets the centre v_j under the plain keys, and its neighbourhood's combination x̄_j under
+    "mixed/<key>" as a warm start. It answers x_j = argmin f_j(x) + ½‖x - v_j‖²_M under the plain
+    keys, with one metric M for all sites. With L = (I - W) / ‖I - W‖ and the ``relaxation`` γ,
+
+        s <- s + γ L (2x - r),    r <- r + γ (x - r),    v = r - s,
+
+    which is Chambolle and Pock's form of the method. It converges on convex f_j for γ in (0, 2),
+    and often fastest near 1.6. The scaled duals s are kept here, where a lost message cannot stop
+    them summing to zero.
+    """
+
+    balanced = ("dual",)
+    # f_j is a sum over the site's rows, so its size is already counted.
+    allows_weighting = False
+
+    def __init__(self, relaxation: float = 1.0) -> None:
+        if not 0 < relaxation < 2:
+            raise ValueError(f"relaxation lies between 0 and 2, not {relaxation!r}.")
+        self.relaxation = relaxation
+
+    def begin(self, models: np.ndarray) -> State:
+        return {**super().begin(models), "relaxed": models.copy()}
+
+    def outgoing(self, state: State) -> dict[str, np.ndarray]:
+        return {"": state["relaxed"] - state["dual"], "mixed/": state["model"]}
+
+    def update(self, state: State, replies: np.ndarray, mix: Mix) -> State:
+        progress = replies - state["relaxed"]
+        ahead = replies + progress
+        ahead -= mix(ahead)
+        ahead *= self.relaxation / _disagreement_norm(mix, len(replies))
+        progress *= self.relaxation
+        return {
+            "model": mix(replies),
+            "dual": state["dual"] + ahead,
+            "relaxed": state["relaxed"] + progress,
+        }
+
+
+@lru_cache(maxsize=1)  # all the arrays of a round share its mix
+def _disagreement_norm(mix: Mix, n_sites: int) -> float:
+    """Estimate ‖I - W‖ for this round's weights, which change with who replied."""
+    probes = np.random.default_rng(0).standard_normal((n_sites, 4))
+    for _ in range(_POWER_STEPS):
+        before, probes = probes, probes - mix(probes)
+    norm = np.linalg.norm(probes) / (np.linalg.norm(before) + 1e-300)
+    return max(_SAFETY * float(norm), 1.0)
