@@ -13,10 +13,14 @@ if TYPE_CHECKING:
     from flwr_gossip.mixing.exact_diffusion import ExactDiffusion as ExactDiffusion
     from flwr_gossip.mod import gossip_mod as gossip_mod
     from flwr_gossip.nodes.in_flight import Failure as Failure
+    from flwr_gossip.nodes.policy import RETRY as RETRY
+    from flwr_gossip.nodes.policy import SKIP as SKIP
+    from flwr_gossip.nodes.policy import OnMissing as OnMissing
     from flwr_gossip.nodes.roster import Replies as Replies
     from flwr_gossip.nodes.roster import Roster as Roster
     from flwr_gossip.numpy_client import numpy_client_app as numpy_client_app
     from flwr_gossip.rounds import Round as Round
+    from flwr_gossip.secure.site import site_model as site_model
     from flwr_gossip.strategy import GossipStrategy as GossipStrategy
     from flwr_gossip.topology import lay_topology as lay_topology
 
@@ -30,13 +34,17 @@ _MODULE_OF = {
     "GossipError": "errors",
     "GossipStrategy": "strategy",
     "LocalGrid": "local_grid",
+    "OnMissing": "nodes.policy",
     "PublicError": "errors",
+    "RETRY": "nodes.policy",
     "Replies": "nodes.roster",
     "Roster": "nodes.roster",
     "Round": "rounds",
+    "SKIP": "nodes.policy",
     "gossip_mod": "mod",
     "lay_topology": "topology",
     "numpy_client_app": "numpy_client",
+    "site_model": "secure.site",
 }
 __all__ = list(_MODULE_OF)
 

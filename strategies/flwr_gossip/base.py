@@ -51,6 +51,7 @@ class GossipBase:
     checkpoint : a file that is written after every round, and resumed from if it exists.
     seed : for random graphs and for sampling.
     weighted : whether sites count by their numbers of examples.
+    secure : whether models stay at the sites and travel only in masked sums.
     """
 
     def __init__(
@@ -68,12 +69,18 @@ class GossipBase:
         checkpoint: str | PathLike[str] | None = None,
         seed: int = 0,
         weighted: bool = True,
+        secure: bool = False,
         **fedavg_options: Any,
     ) -> None:
         super().__init__(**fedavg_options)
         self.options = MixingOptions(
-            Topology(topology, seed), weights, hops, chebyshev, trim, correction, weighted
+            Topology(topology, seed), weights, hops, chebyshev, trim, correction, weighted, secure
         )
+        if secure and checkpoint is not None:
+            raise ValueError(
+                "secure=True cannot be combined with checkpoint: the models are at the sites, "
+                "and Flower does not keep a site's state from one run to the next."
+            )
         if not 0 <= quorum <= 1:
             raise ValueError(f"quorum is a share of the sites, from 0 to 1, not {quorum}.")
         if connect_timeout is not None and not connect_timeout > 0:
@@ -103,6 +110,7 @@ class GossipBase:
     @property
     def site_arrays(self) -> dict[str, ArrayRecord]:
         """Each site's model after the last mix."""
+        self._require_models("site_arrays")
         return {s: to_record(arrays) for s, arrays in self.network.models(self.sites).items()}
 
     @property
@@ -130,11 +138,20 @@ class GossipBase:
 
     def state(self) -> Arrays:
         """Return all that is needed to continue, as plain arrays."""
+        self._require_models("state")
         return snapshot.take(self.network)
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Continue from an earlier ``state()`` of the same method, with its sites and shapes."""
+        self._require_models("restore")
         self._network = snapshot.restore(self.options, state)
+
+    def _require_models(self, member: str) -> None:
+        if self.options.secure:
+            raise GossipError(
+                f"With secure=True the server holds no site's model, so {member} cannot work. "
+                "A site reads its own with site_model(context)."
+            )
 
     def _lay_out(self, starts: Mapping[str, Arrays]) -> None:
         self._network, self.history = SiteModels.starting_from(self.options, starts), []
@@ -182,10 +199,12 @@ class GossipBase:
         self,
         replies: Mapping[str, tuple[Arrays, object]],
         failures: Mapping[str, Failure],
-        bytes_sent: int,
-        bytes_received: int,
+        traffic: Callable[[], tuple[int, int]],
     ) -> Round:
-        """Check the sites' arrays and counts, mix the sound ones, and record the round."""
+        """Check the sites' arrays and counts, mix the sound ones, and record the round.
+
+        ``traffic`` gives the bytes sent and received once the mix is done.
+        """
         checked, failed = {}, dict(failures)
         for site in sorted(replies):
             try:
@@ -194,7 +213,8 @@ class GossipBase:
                 failed[site] = Failure("invalid", str(error))
         if len(checked) / max(1, len(checked) + len(failed)) < self.quorum:
             checked = {}
-        self.network.advance(checked, failed)
+        if dropped := self.network.advance(checked, failed):
+            checked, failed = {}, failed | dropped
         self.history.append(
             Round(
                 self.network.n_rounds,
@@ -202,8 +222,7 @@ class GossipBase:
                 self.sites if len(checked) == len(self.sites) else tuple(checked),
                 dict(sorted(failed.items())),
                 *self.network.consensus_distance(),
-                bytes_sent,
-                bytes_received,
+                *traffic(),
             )
         )
         return self.history[-1]

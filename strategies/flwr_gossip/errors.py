@@ -15,6 +15,10 @@ class PublicError(Exception):
     """Raised by a client to let its text reach the server, which no other exception's does."""
 
 
+class StateLost(Exception):
+    """Raised at a site in a secure run, when something that it was to keep is gone."""
+
+
 def listing(names: Iterable[object], most: int = 10) -> str:
     """Quote names for a message, without printing a thousand of them."""
     quoted = [repr(name) for name in names]

@@ -46,6 +46,11 @@ class GossipStrategy(GossipBase, FedAvg):
 
     def __init__(self, topology: TopologyLike = None, **settings: Any) -> None:
         super().__init__(topology, **settings)
+        if self.options.secure:
+            raise ValueError(
+                "secure=True cannot be combined with the legacy API, whose rounds are a single "
+                "exchange. Use flwr_gossip.GossipStrategy, which drives NumPyClients too."
+            )
         if not self.accept_failures:
             self.quorum = 1.0
         self._directory = Directory()
@@ -116,7 +121,7 @@ class GossipStrategy(GossipBase, FedAvg):
             elif node is not None:
                 self._directory.note_silence(node)
         received = sum(_size(result.parameters) for result in by_site.values())
-        outcome = self._mix(offers, self._failures, self._bytes_sent, received)
+        outcome = self._mix(offers, self._failures, lambda: (self._bytes_sent, received))
         self._report(outcome)
         if self.checkpoint is not None:
             Checkpoint(self.state(), self.history).save(self.checkpoint)

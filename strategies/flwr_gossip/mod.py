@@ -1,4 +1,4 @@
-"""The site's half of the protocol: tell its name, unpack 16-bit arrays, keep error text at home."""
+"""The site's half of the protocol: its name, masks, 16-bit arrays, and error texts kept home."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,14 @@ from flwr.common.constant import ErrorCode
 from flwr_gossip import half_precision
 from flwr_gossip.errors import PublicError, logger
 from flwr_gossip.protocol import NAME_REQUEST, SITE, read_error, signed_error
+from flwr_gossip.secure import site as secure
+from flwr_gossip.secure.protocol import HEADER_RECORD
+from flwr_gossip.secure.site import SitePolicy, configured_policy
 
+# Returns a site's rules, given a request's records.
+Policy = Callable[[RecordDict, Context], SitePolicy]
+
+_NOT_IN_THE_CLEAR = "it refuses to send arrays in the clear; the strategy needs secure=True"
 _LEGACY_PART = (
     "a legacy client or mod got a Message API message. Build the app with numpy_client_app, and "
     "take LocalDpMod from flwr.clientapp.mod, not flwr.client.mod"
@@ -27,8 +34,9 @@ def gossip_mod(
     context: Context,
     call_next: ClientAppCallable,
     site_name: Callable[[Context], str] = configured_name,
+    policy: Policy = configured_policy,
 ) -> Message:
-    """Tell the site's name when asked, and report an exception by its type alone.
+    """Tell the site's name, mask its arrays in a secure run, and report exceptions by type alone.
 
     List it first among an app's mods, so that it also covers the others. An exception's text may
     quote the site's data, so it goes to the site's log; only a ``PublicError``'s text is sent.
@@ -36,7 +44,7 @@ def gossip_mod(
     site = None
     try:
         site = site_name(context)
-        return _answer(message, context, call_next, site)
+        return _answer(message, context, call_next, site, policy)
     except PublicError as error:
         text = str(error)
         logger.error("Site %r: %s", site, error.__cause__ or error)
@@ -50,7 +58,9 @@ def gossip_mod(
     return Message(signed_error(site, text), reply_to=message)
 
 
-def _answer(message: Message, context: Context, call_next: ClientAppCallable, site: str) -> Message:
+def _answer(
+    message: Message, context: Context, call_next: ClientAppCallable, site: str, policy: Policy
+) -> Message:
     content = message.content
     if NAME_REQUEST in content.get("getpropertiesins.config", ()):
         records = {
@@ -59,13 +69,32 @@ def _answer(message: Message, context: Context, call_next: ClientAppCallable, si
         }
         return Message(RecordDict(dict(records)), reply_to=message)
     wants_name = message.metadata.group_id == NAME_REQUEST
-    received = half_precision.unpack(content) if half_precision.SCALES_RECORD in content else None
-    is_greeting = wants_name and not content
-    reply = Message(RecordDict(), reply_to=message) if is_greeting else call_next(message, context)
-    if reply.has_error():
-        return Message(signed_error(site, read_error(reply.error)[1]), reply_to=message)
-    if received is not None:
-        half_precision.pack_update(reply.content, received)
+
+    def client(given: RecordDict) -> RecordDict:
+        message.content = given
+        reply = call_next(message, context)
+        if reply.has_error():
+            raise PublicError(read_error(reply.error)[1])
+        return reply.content
+
+    if wants_name and not content:
+        answer = RecordDict()
+    elif HEADER_RECORD in content:
+        answer = secure.answer(site, content, client, policy(content, context))
+    else:
+        insists = policy(content, context).insists
+        answer = _answer_in_the_clear(content, client)
+        if insists and any(answer.array_records.values()):
+            raise PublicError(_NOT_IN_THE_CLEAR)
     if wants_name:
-        reply.content[NAME_REQUEST] = ConfigRecord({SITE: site})
-    return reply
+        answer[NAME_REQUEST] = ConfigRecord({SITE: site})
+    return Message(answer, reply_to=message)
+
+
+def _answer_in_the_clear(content: RecordDict, client: secure.Client) -> RecordDict:
+    if half_precision.SCALES_RECORD not in content:
+        return client(content)
+    received = half_precision.unpack(content)
+    answer = client(content)
+    half_precision.pack_update(answer, received)
+    return answer

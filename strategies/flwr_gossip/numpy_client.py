@@ -20,8 +20,9 @@ from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable, Mod
 
 from flwr_gossip.errors import PublicError
-from flwr_gossip.mod import configured_name, gossip_mod
+from flwr_gossip.mod import Policy, configured_name, gossip_mod
 from flwr_gossip.records import Arrays, from_record, to_record
+from flwr_gossip.secure.site import configured_policy
 
 ARRAY_NAMES = "array-names"
 _LEGACY_RECORDS = ("fitins.parameters", "evaluateins.parameters")
@@ -31,6 +32,7 @@ def numpy_client_app(
     factory: Callable[[Context], NumPyClient],
     mods: Sequence[Mod] = (),
     site_name: Callable[[Context], str] = configured_name,
+    policy: Policy = configured_policy,
 ) -> ClientApp:
     """Return a ClientApp that calls ``factory``'s client, behind ``gossip_mod`` and ``mods``.
 
@@ -52,7 +54,8 @@ def numpy_client_app(
         call = _fit if kind == MessageType.TRAIN else _evaluate
         return Message(call(factory(context), *_unpack(message.content)), reply_to=message)
 
-    return ClientApp(client_fn, mods=[partial(gossip_mod, site_name=site_name), *mods, answer])
+    first = partial(gossip_mod, site_name=site_name, policy=policy)
+    return ClientApp(client_fn, mods=[first, *mods, answer])
 
 
 def _unpack(content: RecordDict) -> tuple[Arrays, dict[str, Any]]:

@@ -18,6 +18,8 @@ from flwr_gossip.nodes.in_flight import Failure, describe_failures
 from flwr_gossip.nodes.roster import Replies, Roster
 from flwr_gossip.records import Arrays, from_record, metrics_in, to_record
 from flwr_gossip.rounds import Round
+from flwr_gossip.secure.models import SecureModels
+from flwr_gossip.secure.server import MaskedSums
 from flwr_gossip.topology import TopologyLike
 
 InitialArrays = ArrayRecord | Mapping[str, np.ndarray] | Mapping[str, ArrayRecord]
@@ -37,6 +39,8 @@ class GossipStrategy(GossipBase, FedAvg):
 
     weighted_by_key : the metric that gives a site's number of examples. None counts sites alike.
     half_precision : whether arrays travel as 16-bit floats. The sites need ``gossip_mod``.
+    secure : whether each site keeps its own model, and arrays travel only in masked sums. The
+        server then learns the average and the metrics. The sites need ``gossip_mod``.
 
     ``start`` runs everything. To drive the rounds yourself, call ``begin`` and then ``step``.
     """
@@ -47,11 +51,19 @@ class GossipStrategy(GossipBase, FedAvg):
         *,
         weighted_by_key: str | None = "num-examples",
         half_precision: bool = False,
+        secure: bool = False,
         **settings: Any,
     ) -> None:
         weighted = weighted_by_key is not None
         key = weighted_by_key or "num-examples"
-        super().__init__(topology, weighted=weighted, weighted_by_key=key, **settings)
+        super().__init__(
+            topology, weighted=weighted, weighted_by_key=key, secure=secure, **settings
+        )
+        if secure and half_precision:
+            raise ValueError(
+                "secure=True cannot be combined with half_precision: masked values are integers "
+                "that cannot be rounded."
+            )
         self.half_precision = half_precision
         self._offered: ArrayRecord | None = None
         self._result: Result | None = None
@@ -101,7 +113,13 @@ class GossipStrategy(GossipBase, FedAvg):
         """
         self.roster, self._result = roster, None
         common, own = _read_initial(initial_arrays)
-        self._lay_out(own or dict.fromkeys(sites or roster.names, common))
+        starts = own or dict.fromkeys(sites or roster.names, common)
+        if self.options.secure:
+            sums = MaskedSums(roster)
+            self._network = SecureModels(self.options, starts, sums, self.arrayrecord_key)
+            self.history = []
+        else:
+            self._lay_out(starts)
 
     def step(
         self,
@@ -116,7 +134,7 @@ class GossipStrategy(GossipBase, FedAvg):
         if self.roster.admit:
             self.roster.admit = self._admit(self.roster.names)
         number = self.network.n_rounds + 1
-        self._offered = self.average
+        self._offered, self._traffic_before = self.average, self._traffic()
         try:
             settings = ConfigRecord(dict(config or {}))
             messages = self.configure_train(number, self._offered, settings, self.roster.grid)
@@ -160,9 +178,7 @@ class GossipStrategy(GossipBase, FedAvg):
                 offers[site] = from_record(record), metrics_in(content).get(self.weighted_by_key)
             except (ValueError, TypeError, LookupError, EOFError):
                 failures[site] = Failure("invalid", "it did not hold one readable ArrayRecord")
-        outcome = self._mix(
-            offers, failures, self._replies.bytes_sent, self._replies.bytes_received
-        )
+        outcome = self._mix(offers, failures, lambda: self._traffic(self._traffic_before))
         self._offered = self.average
         # Who calls step() gets every site's own metrics instead.
         mixed = {} if self._result is None else {s: contents[s] for s in outcome.took_part}
@@ -222,7 +238,7 @@ class GossipStrategy(GossipBase, FedAvg):
             for kind, by_round in saved.metrics.items():
                 getattr(result, kind).update({n: MetricRecord(m) for n, m in by_round.items()})
         else:
-            if roster.names or self.half_precision:
+            if roster.names or self.half_precision or self.options.secure:
                 roster.greet()
             else:
                 roster.enrol()
@@ -257,11 +273,17 @@ class GossipStrategy(GossipBase, FedAvg):
             contents[site], message_type = content, metadata.message_type
         if not contents:
             return Replies()
+        if isinstance(self.network, SecureModels):
+            return self.network.call(contents, timeout, message_type)
         had_ids = roster.named_by_id
         replies = roster.exchange(contents, timeout, message_type)
         if had_ids and not roster.named_by_id:
             self.network.rename(roster.names)
         return replies
+
+    def _traffic(self, since: tuple[int, int] = (0, 0)) -> tuple[int, int]:
+        roster = self.roster
+        return roster.bytes_sent.total() - since[0], roster.bytes_received.total() - since[1]
 
     def _by_site(self, replies: Iterable[Message]) -> dict[str, RecordDict]:
         name_of = self.roster.directory.name_of

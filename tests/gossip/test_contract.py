@@ -110,7 +110,7 @@ def test_resuming_at_round_20_of_40_with_new_node_ids_equals_the_unbroken_run(op
     resumed = GossipStrategy(**options, checkpoint=path)
     result = resumed.start(grid, problem.initial, 40)
 
-    assert resumed.roster.n_exchanges < 25
+    assert resumed.roster.bytes_sent.total() < 0.6 * unbroken.roster.bytes_sent.total()
     assert resumed.site_arrays == unbroken.site_arrays
     assert resumed.history == unbroken.history
     assert result == expected

@@ -4,7 +4,7 @@ import pytest
 from flwr.app import ConfigRecord, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
-from flwr_gossip import Delayed, GossipError, LocalGrid, Roster, gossip_mod
+from flwr_gossip import Delayed, GossipError, LocalGrid, OnMissing, Roster, gossip_mod
 
 from tests.gossip.helpers import grid_of
 
@@ -37,11 +37,12 @@ def ask(roster, text="", **options):
 
 
 def test_one_exchange_learns_the_names_and_reaches_the_handlers():
-    roster = Roster(grid_of(make_app(), ["b", 'a "1": ü']))
+    exchanges = []
+    roster = Roster(grid_of(make_app(), ["b", 'a "1": ü']), on_replies=exchanges.append)
 
     replies = roster.greet(question("hello"))
 
-    assert roster.n_exchanges == 1
+    assert exchanges == [replies]
     assert list(replies.contents.items()) == [
         ('a "1": ü', {"answer": {"text": "hello", "nodes": [3]}}),
         ("b", {"answer": {"text": "hello", "nodes": [2]}}),
@@ -140,13 +141,13 @@ def test_errors_written_by_the_superlink_are_matched_to_their_site(code, kind):
 def test_an_absent_site_is_waited_for_only_on_request():
     grid = grid_of(make_app(), "ab")
     roster = greeted(grid)
-    node = grid.restart("b", after=45)
+    node, waiting = grid.restart("b", after=45), OnMissing(restart_seconds=1)
 
     assert ask(roster).failures["b"].kind == "absent"
-    assert ask(roster, wait_for_absent=True).contents["b"]["answer"]["nodes"] == [node]
+    assert ask(roster, on_missing=waiting).contents["b"]["answer"]["nodes"] == [node]
     assert grid.clock.now() == 45
     grid.stop("b")
-    assert ask(roster, wait_for_absent=True).failures["b"].kind == "absent"
+    assert ask(roster, on_missing=waiting).failures["b"].kind == "absent"
     assert grid.clock.now() == 105
 
 

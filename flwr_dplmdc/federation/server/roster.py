@@ -11,7 +11,7 @@ from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord, MessageType, RecordDict
 from flwr.serverapp import Grid
-from flwr_gossip import Failure, Replies, Roster
+from flwr_gossip import RETRY, Failure, OnMissing, Replies, Roster
 from flwr_gossip.records import to_record
 
 from flwr_dplmdc.errors import StudyError
@@ -67,14 +67,14 @@ class StudyRoster(Roster):
         contents: Mapping[str, RecordDict],
         timeout: float,
         message_type: str = MessageType.TRAIN,
-        wait_for_absent: bool = True,
+        on_missing: OnMissing = RETRY,
     ) -> Replies:
         """Return every site's reply. A site among the failures has been added to ``gone``."""
         outcome, waiting, wait = Replies(), list(contents), timeout
         failures: Counter[tuple[str, str]] = Counter()
         while waiting:
             requests = {site: self._headed(site, contents[site]) for site in waiting}
-            replies = super().exchange(requests, wait, message_type, wait_for_absent=True)
+            replies = self._attempt(requests, wait, message_type, wait_for_absent=True)
             self._count(replies)
             outcome.messages |= replies.messages
             for _, holders in self._supplies.values():

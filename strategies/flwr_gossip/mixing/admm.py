@@ -21,8 +21,10 @@ class ConsensusADMM(Correction):
         s <- s + γ L (2x - r),    r <- r + γ (x - r),    v = r - s,
 
     which is Chambolle and Pock's form of the method. It converges on convex f_j for γ in (0, 2),
-    and often fastest near 1.6. The scaled duals s are kept here, where a lost message cannot stop
-    them summing to zero.
+    and often fastest near 1.6, as long as the scaled duals s sum to zero.
+
+    Only 2x - r is mixed. W r obeys r's own recurrence, so a site can follow it, and x̄ = W x comes
+    from the two. When W changes, the error in W r fades by 1 - γ/2 a round, and touches only x̄.
     """
 
     balanced = ("dual",)
@@ -40,21 +42,34 @@ class ConsensusADMM(Correction):
     def outgoing(self, state: State) -> dict[str, np.ndarray]:
         return {"": state["relaxed"] - state["dual"], "mixed/": state["model"]}
 
-    def update(self, state: State, replies: np.ndarray, mix: Mix) -> State:
-        progress = replies - state["relaxed"]
-        ahead = replies + progress
-        ahead -= mix(ahead)
-        ahead *= self.relaxation / _disagreement_norm(mix, len(replies))
-        progress *= self.relaxation
+    def share(self, state: State, reply: np.ndarray) -> np.ndarray:
+        return 2 * reply - state["relaxed"]
+
+    def combine(
+        self, state: State, reply: np.ndarray, mixed: np.ndarray, disagreement_norm: float = 1.0
+    ) -> State:
+        relaxed = state["relaxed"]
+        mixed_relaxed = state.get("mixed_relaxed", relaxed)
+        model = (mixed + mixed_relaxed) / 2
+        disagreement = self.share(state, reply) - mixed
         return {
-            "model": mix(replies),
-            "dual": state["dual"] + ahead,
-            "relaxed": state["relaxed"] + progress,
+            "model": model,
+            "dual": state["dual"] + self.relaxation / disagreement_norm * disagreement,
+            "relaxed": relaxed + self.relaxation * (reply - relaxed),
+            "mixed_relaxed": mixed_relaxed + self.relaxation * (model - mixed_relaxed),
         }
+
+    def update(self, state: State, replies: np.ndarray, mix: Mix) -> State:
+        # The server holds every r, so it can mix them with this very round's weights.
+        state = {**state, "mixed_relaxed": mix(state["relaxed"])}
+        norm = disagreement_norm(mix, len(replies))
+        state = self.combine(state, replies, mix(self.share(state, replies)), norm)
+        del state["mixed_relaxed"]
+        return state
 
 
 @lru_cache(maxsize=1)  # all the arrays of a round share its mix
-def _disagreement_norm(mix: Mix, n_sites: int) -> float:
+def disagreement_norm(mix: Mix, n_sites: int) -> float:
     """Estimate ‖I - W‖ for this round's weights, which change with who replied."""
     probes = np.random.default_rng(0).standard_normal((n_sites, 4))
     for _ in range(_POWER_STEPS):

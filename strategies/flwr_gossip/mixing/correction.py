@@ -1,8 +1,9 @@
 """What a site's next model is made from: the base rule, which corrections extend.
 
-A rule keeps no state of its own. It sees one named array at a time, flattened and stacked as
-(sites, parameters), and only the rows of the sites that replied: a silent site's rows are frozen,
-and ``mix`` is already repaired. Its state must be linear in the arrays, for ``transform``.
+A rule keeps no state of its own, and sees one named array at a time, flattened. ``share`` and
+``combine`` are one site's two steps, around the one mix of a round. In a secure run each site takes
+them itself. Otherwise the server takes them in ``update``, for all the sites that replied, stacked
+as (sites, parameters). A rule's state must be linear in the arrays, for ``transform``.
 """
 
 from collections.abc import Callable
@@ -30,6 +31,16 @@ class Correction:
         """Return what the sites are sent, by the prefix of the array's name. They answer to ""."""
         return {"": state["model"]}
 
+    def share(self, state: State, reply: np.ndarray) -> np.ndarray:
+        """Return what a site puts into its neighbourhood's combination."""
+        return reply
+
+    def combine(
+        self, state: State, reply: np.ndarray, mixed: np.ndarray, disagreement_norm: float = 1.0
+    ) -> State:
+        """Return the state after a round, given the combination of the shares and ‖I - W‖."""
+        return {"model": mixed}
+
     def update(self, state: State, replies: np.ndarray, mix: Mix) -> State:
-        """Return the state after a round."""
-        return {"model": mix(replies)}
+        """Return the state after a round, for the stacked sites that replied."""
+        return self.combine(state, replies, mix(self.share(state, replies)))

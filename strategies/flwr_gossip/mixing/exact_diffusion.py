@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flwr_gossip.mixing.correction import Correction, Mix, State
+from flwr_gossip.mixing.correction import Correction, State
 
 
 class ExactDiffusion(Correction):
@@ -15,7 +15,11 @@ class ExactDiffusion(Correction):
 
     balanced = ("offset",)
 
-    def update(self, state: State, replies: np.ndarray, mix: Mix) -> State:
-        corrected = replies + state["offset"]
-        model = (corrected + mix(corrected)) / 2
-        return {"model": model, "offset": model - replies}
+    def share(self, state: State, reply: np.ndarray) -> np.ndarray:
+        return reply + state["offset"]
+
+    def combine(
+        self, state: State, reply: np.ndarray, mixed: np.ndarray, disagreement_norm: float = 1.0
+    ) -> State:
+        model = (self.share(state, reply) + mixed) / 2
+        return {"model": model, "offset": model - reply}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_gossip.errors import listing
+from flwr_gossip.mixing.correction import Correction
 from flwr_gossip.records import Arrays
 
 
@@ -27,6 +28,10 @@ class Slot:
     @property
     def working_dtype(self) -> np.dtype:
         return np.dtype(float) if self.is_whole else np.promote_types(self.dtype, np.float32)
+
+    def rule(self, correction: Correction) -> Correction:
+        """A counter has no optimum to correct towards, and a correction could take it below 0."""
+        return Correction() if self.is_whole else correction
 
     def present(self, flat: np.ndarray) -> np.ndarray:
         """Turn the last axis back into the array's own shape and type."""

@@ -14,6 +14,7 @@ from flwr_gossip.mixing import push_sum, weights
 from flwr_gossip.mixing.chebyshev import chebyshev_hops
 from flwr_gossip.mixing.correction import Correction, Mix
 from flwr_gossip.mixing.trimming import trimmed_hop
+from flwr_gossip.secure.site_model import RULES
 from flwr_gossip.topology import Topology, in_natural_order, union
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ class MixingOptions:
     trim: int = 0
     correction: Correction | None = None
     weighted: bool = True
+    secure: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.weights, str):
@@ -55,6 +57,20 @@ class MixingOptions:
         has_weights = is_matrix or self.weights != "metropolis"
         is_fixed = not (self.topology.is_directed or self.topology.is_varying)
         return [
+            (
+                self.secure and self.trim > 0,
+                "secure=True cannot be combined with trim, which needs each site's values.",
+            ),
+            (
+                self.secure and self.topology.is_directed,
+                "secure=True cannot be combined with a directed graph: push-sum rescales each "
+                "site's update at the server.",
+            ),
+            (
+                self.secure and type(self.rule) not in RULES.values(),
+                f"secure=True cannot be combined with the correction {type(self.rule).__name__}: "
+                "the sites run the correction, and know only ExactDiffusion and ConsensusADMM.",
+            ),
             (
                 self.correction is not None and not is_fixed,
                 "A correction needs one fixed, undirected graph; on others it can diverge.",

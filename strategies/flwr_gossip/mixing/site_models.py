@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 import numpy as np
 
 from flwr_gossip.errors import GossipError, listing
-from flwr_gossip.mixing.correction import Correction, State
+from flwr_gossip.mixing.correction import State
 from flwr_gossip.mixing.layout import InvalidReply, Layout, flatten, layout_of
 from flwr_gossip.mixing.mixer import Mixer, MixingOptions
 from flwr_gossip.mixing.trimming import trimmed_mean
+from flwr_gossip.nodes.in_flight import Failure
 from flwr_gossip.records import Arrays
 from flwr_gossip.topology import describe_parts
 
@@ -42,7 +43,7 @@ class SiteModels:
         states = {
             key: options.rule.begin(np.stack([flat[key] for flat in flats])) for key in layout
         }
-        return cls(mixer, layout, states, _new_tallies(len(flats)), n_rounds=0)
+        return cls(mixer, layout, states, new_tallies(len(flats)), n_rounds=0)
 
     def _lay(self, mixer: Mixer) -> None:
         self.mixer, self.sites = mixer, mixer.sites
@@ -66,7 +67,7 @@ class SiteModels:
         stacks = {
             prefix + key: slot.present(stack)
             for key, slot in self.layout.items()
-            for prefix, stack in self._rule_for(key).outgoing(self.states[key]).items()
+            for prefix, stack in slot.rule(self.rule).outgoing(self.states[key]).items()
         }
         # The plain keys come first, where a client that takes a list expects them.
         return self._split({**{key: stacks[key] for key in self.layout}, **stacks}, sites)
@@ -81,27 +82,31 @@ class SiteModels:
             s: {key: stack[self._row_of[s], ...] for key, stack in stacks.items()} for s in sites
         }
 
-    def _rule_for(self, key: str) -> Correction:
-        # A counter has no optimum to correct towards, and a correction could take it below zero.
-        return Correction() if self.layout[key].is_whole else self.rule
-
     def check(self, arrays: Arrays, count: object) -> tuple[Arrays, float]:
         """Return a reply as ``advance`` takes it, or raise InvalidReply."""
-        flat = flatten(self.layout, arrays)
+        return flatten(self.layout, arrays), self._check_count(count)
+
+    def _check_count(self, count: object) -> float:
         if not self.options.weighted or self.options.trim:
-            return flat, 1.0
+            return 1.0
         if not isinstance(count, int | float) or not 0 <= count < 2**63:
             raise InvalidReply("its number of examples is missing, negative or not a number")
         if count == 0 and (self.rule.balanced or self.options.topology.is_directed):
             raise InvalidReply("it has no examples, and this method divides by their number")
-        return flat, float(count)
+        return float(count)
 
-    def advance(self, replies: Mapping[str, tuple[Arrays, float]], failed: Collection[str]) -> None:
-        """Mix the checked replies. All other sites keep their state."""
+    def advance(
+        self, replies: Mapping[str, tuple[Arrays, float]], failed: Collection[str]
+    ) -> dict[str, Failure]:
+        """Mix the checked replies, and return the sites that dropped out while they were mixed.
+
+        All other sites keep their state.
+        """
         self.tallies["missed"][[self._row_of[site] for site in failed]] += 1
         if replies:
             self._mix(dict(sorted(replies.items())))
         self.n_rounds += 1
+        return {}
 
     def _mix(self, replies: dict[str, tuple[Arrays, float]]) -> None:
         rows = np.array([self._row_of[site] for site in replies])
@@ -115,7 +120,9 @@ class SiteModels:
             if self.options.topology.is_directed and not self.layout[key].is_whole:
                 excess = (1 / density[rows, None] - 1).astype(stacked.dtype)
                 stacked += excess * (stacked - before["model"])
-            for part, stack in self._rule_for(key).update(before, stacked, mix).items():
+            for part, stack in (
+                self.layout[key].rule(self.rule).update(before, stacked, mix).items()
+            ):
                 if everyone:
                     state[part] = stack
                 else:
@@ -186,7 +193,7 @@ class SiteModels:
         self._lay(Mixer(self.options, list(names)))
         for state in self.states.values():
             state.update(self.rule.begin(np.tile(state["model"][0], (len(names), 1))))
-        self.tallies = _new_tallies(len(names))
+        self.tallies = new_tallies(len(names))
 
     def add_sites(self, names: Collection[str]) -> None:
         """Lay the topology anew with these sites too. They start from the network's mean."""
@@ -200,7 +207,7 @@ class SiteModels:
         for key, state in self.states.items():
             starts = np.tile(self._mean(state["model"], shares), (len(names), 1))
             self.states[key] = extend(state, self.rule.begin(starts))
-        self.tallies = extend(self.tallies, _new_tallies(len(names)))
+        self.tallies = extend(self.tallies, new_tallies(len(names)))
 
     def remove_site(self, name: str) -> None:
         """Drop a site for good, handing the rule's balanced state to its neighbours."""
@@ -237,7 +244,7 @@ class SiteModels:
             raise GossipError(f"Without {listing(names)} the graph splits: {parts}.")
 
 
-def _new_tallies(n_sites: int) -> Arrays:
+def new_tallies(n_sites: int) -> Arrays:
     return {
         "counts": np.zeros(n_sites),
         "missed": np.zeros(n_sites, dtype=int),

@@ -36,7 +36,9 @@ class Failure:
         if code == ErrorCode.NODE_UNAVAILABLE:
             return ABSENT
         kind: FailureKind = "crashed" if code == ErrorCode.CLIENT_APP_CRASHED else "error"
-        return cls(kind, read_error(reply.error)[1])
+        # A site's text ends up in logs, where control characters could forge or hide lines.
+        text = read_error(reply.error)[1]
+        return cls(kind, "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))
 
 
 ABSENT = Failure("absent", "it is not connected")

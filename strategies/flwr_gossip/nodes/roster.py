@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from flwr.app import Message, MessageType, RecordDict
@@ -11,7 +11,16 @@ from flwr.serverapp import Grid
 from flwr_gossip.errors import GossipError, listing, logger
 from flwr_gossip.nodes.directory import Directory
 from flwr_gossip.nodes.discovery import Discovery
-from flwr_gossip.nodes.in_flight import ABSENT, LATE, Clock, Failure, InFlight, failure_in
+from flwr_gossip.nodes.in_flight import (
+    ABSENT,
+    LATE,
+    Clock,
+    Failure,
+    InFlight,
+    describe_failures,
+    failure_in,
+)
+from flwr_gossip.nodes.policy import SKIP, OnMissing
 from flwr_gossip.protocol import take_name
 from flwr_gossip.records import count_bytes
 
@@ -31,6 +40,19 @@ class Replies:
     def contents(self) -> dict[str, RecordDict]:
         return {name: message.content for name, message in self.messages.items()}
 
+    def set_aside(self, name: str, failure: Failure) -> None:
+        """Count a site's reply as a failure."""
+        del self.messages[name]
+        self.failures[name] = failure
+
+    def update(self, again: "Replies") -> None:
+        """Take in what came of asking some sites again."""
+        failures = {name: f for name, f in self.failures.items() if name not in again.messages}
+        self.failures = dict(sorted((failures | again.failures).items()))
+        self.messages = dict(sorted((self.messages | again.messages).items()))
+        self.bytes_sent += again.bytes_sent
+        self.bytes_received += again.bytes_received
+
 
 class Roster:
     """The sites of a run, known by the names that ``gossip_mod`` gives.
@@ -41,6 +63,7 @@ class Roster:
     num_sites : without ``sites``, how many to wait for. With 0, whoever is connected takes part.
     timeout : how many seconds to wait for them.
     admit : whether a site that connects later is added to ``names``.
+    on_replies : called with the outcome of every greeting and of every attempt at an exchange.
     """
 
     def __init__(
@@ -50,13 +73,14 @@ class Roster:
         num_sites: int = 0,
         timeout: float = 300.0,
         admit: bool = False,
+        on_replies: Callable[[Replies], None] | None = None,
     ) -> None:
         self.grid = grid
         self.names: tuple[str, ...] = tuple(sorted(set(sites or ())))
         self.num_sites = num_sites
         self.timeout = timeout
         self.admit = admit
-        self.n_exchanges = 0
+        self.on_replies = on_replies
         self.bytes_sent: Counter[str] = Counter()
         self.bytes_received: Counter[str] = Counter()
         # After ``enrol``: whether ids stand for names, and whether real names may still come.
@@ -74,7 +98,6 @@ class Roster:
         Raises GossipError if two nodes give one name or, unless ``allow_missing``, if sites are
         still missing after ``timeout`` seconds. A site whose handler fails is among the failures.
         """
-        self.n_exchanges += 1
         content = content or RecordDict()
         outcomes = self._gather_names(content)
         if not allow_missing:
@@ -139,16 +162,41 @@ class Roster:
         contents: Mapping[str, RecordDict],
         timeout: float,
         message_type: str = MessageType.TRAIN,
-        wait_for_absent: bool = False,
+        on_missing: OnMissing = SKIP,
     ) -> Replies:
         """Send each named site its content, and collect replies for at most ``timeout`` seconds.
 
-        A site that has restarted is found under its new node id and gets its message there. One
-        that is not connected fails at once, unless ``wait_for_absent``.
+        A site that has restarted is found under its new node id and gets its message there.
+        ``on_missing`` says whether one that fails is asked again, with a new deadline.
         """
         if not timeout > 0:
             raise ValueError(f"The timeout must be a positive number of seconds, not {timeout}.")
-        self.n_exchanges += 1
+        replies, wait = Replies(), timeout
+        counts: Counter[tuple[str, str]] = Counter()
+        while True:
+            attempt = self._attempt(contents, wait, message_type, on_missing.restart_seconds > 0)
+            replies.update(attempt)
+            counts.update((name, failure.kind) for name, failure in attempt.failures.items())
+            again = {
+                name: failure
+                for name, failure in attempt.failures.items()
+                if counts[name, failure.kind] < on_missing.attempts.get(failure.kind, 1)
+            }
+            if not again:
+                return replies
+            logger.warning("Asking again: %s", describe_failures(again))
+            contents = {name: contents[name] for name in again}
+            wait = min(2 * wait, on_missing.longest_extension * timeout)
+            if ABSENT in again.values():
+                wait = max(wait, on_missing.restart_seconds)
+
+    def _attempt(
+        self,
+        contents: Mapping[str, RecordDict],
+        timeout: float,
+        message_type: str,
+        wait_for_absent: bool,
+    ) -> Replies:
         start = self._clock.now()
         deadline = start + timeout
         in_flight = InFlight(self.grid, self._clock)
@@ -286,4 +334,6 @@ class Roster:
                 size = count_bytes(outcome.content)
                 self.bytes_received[name] += size
                 replies.bytes_received += size
+        if self.on_replies:
+            self.on_replies(replies)
         return replies

@@ -1,0 +1,130 @@
+"""The model that a site keeps for itself in a secure run, with its correction's state."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from flwr_gossip.mixing.admm import ConsensusADMM
+from flwr_gossip.mixing.correction import Correction, State
+from flwr_gossip.mixing.exact_diffusion import ExactDiffusion
+from flwr_gossip.mixing.layout import InvalidReply, Layout, Slot, flatten, layout_of
+from flwr_gossip.npz import Arrays, from_json_array, group, prefixed, to_json_array
+from flwr_gossip.secure.protocol import ModelUse
+
+# A site runs only rules that it has installed, so the server can name no others.
+RULES = {rule.__name__: rule for rule in (Correction, ExactDiffusion, ConsensusADMM)}
+
+
+@dataclass(frozen=True, eq=False)
+class SiteModel:
+    """Each array's state under the rule, flat. ``use`` is the latest request's.
+
+    ``reply`` is the client's trained model, from its training until it has been mixed.
+    """
+
+    layout: Layout
+    states: dict[str, State]
+    use: ModelUse
+    reply: Arrays = field(default_factory=dict)
+    count: float = 1.0  # the examples by which the balanced state is scaled
+
+    @classmethod
+    def starting_from(cls, arrays: Arrays, use: ModelUse) -> "SiteModel":
+        layout = layout_of(arrays)
+        return cls(layout, {}, use)._restarted(flatten(layout, arrays))
+
+    def under(self, use: ModelUse) -> "SiteModel":
+        """Take up a new request: restart the correction or drop rows, if it says so."""
+        model = replace(self, use=use)
+        if use.epoch != self.use.epoch:
+            model = model._restarted({key: state["model"] for key, state in self.states.items()})
+        return model if use.keep is None else model._keeping(use.keep)
+
+    def arrays(self) -> Arrays:
+        return {key: slot.present(self.states[key]["model"]) for key, slot in self.layout.items()}
+
+    def to_train(self) -> Arrays:
+        """Return what the rule gives the client, the plain keys first."""
+        given = {
+            prefix + key: slot.present(values)
+            for key, slot in self.layout.items()
+            for prefix, values in self._rule(key).outgoing(self.states[key]).items()
+        }
+        return {key: given[key] for key in self.layout} | given
+
+    def trained(self, arrays: Arrays) -> "SiteModel":
+        """Hold the client's reply, or raise InvalidReply."""
+        model = self.starting_from(arrays, self.use) if self.use.new_layout else self
+        reply = flatten(model.layout, arrays)
+        for key, values in reply.items():
+            if max(values.max(initial=0), -values.min(initial=0)) >= self.use.limit:
+                raise InvalidReply(
+                    f"array {key!r} holds values too large for a masked sum, "
+                    f"which takes up to {self.use.limit:.3g}"
+                )
+        return replace(model, reply=reply)
+
+    def recounted(self) -> "SiteModel":
+        """Take the request's number of examples, keeping the network's balanced sums at zero."""
+        if self.use.count in (self.count, 0):
+            return self
+        factor = self.count / self.use.count
+        states = {
+            key: state | {part: state[part] * factor for part in self._rule(key).balanced}
+            for key, state in self.states.items()
+        }
+        return replace(self, states=states, count=self.use.count)
+
+    def share(self) -> Arrays:
+        """Return what the neighbours' combinations are made from."""
+        return {key: self._rule(key).share(self.states[key], x) for key, x in self.reply.items()}
+
+    def mixed(self, combination: Arrays) -> "SiteModel":
+        """End the round with the neighbourhood's weighted sum of shares, this site's included."""
+        states = {
+            key: self._rule(key).combine(
+                self.states[key],
+                reply,
+                combination[key].astype(reply.dtype, copy=False),
+                self.use.disagreement_norm,
+            )
+            for key, reply in self.reply.items()
+        }
+        return replace(self, states=states, reply={})
+
+    def unmixed(self) -> "SiteModel":
+        """End a round whose sums were abandoned, by going on from the site's own reply.
+
+        Training again from the old model could give the same values. Summed over fewer senders,
+        and set against a late reply, they would show the missing sender's.
+        """
+        return replace(self._restarted(self.reply), reply={})
+
+    def _rule(self, key: str) -> Correction:
+        name, arguments = self.use.rule
+        return self.layout[key].rule(RULES[name](**arguments))
+
+    def _restarted(self, flat: Arrays) -> "SiteModel":
+        return replace(self, states={key: self._rule(key).begin(flat[key]) for key in self.layout})
+
+    def _keeping(self, rows_of: dict[str, list[int]]) -> "SiteModel":
+        layout, states = {}, {}
+        for key, rows in rows_of.items():
+            shape = self.layout[key].shape
+            layout[key] = replace(self.layout[key], shape=(len(rows), *shape[1:]))
+            states[key] = {k: v.reshape(shape)[rows].ravel() for k, v in self.states[key].items()}
+        return replace(self, layout=layout, states=states)
+
+    def to_arrays(self) -> Arrays:
+        layout = {key: (slot.shape, slot.dtype.str) for key, slot in self.layout.items()}
+        arrays = {"about": to_json_array([layout, vars(self.use), self.count])}
+        for index, state in enumerate(self.states.values()):
+            arrays |= prefixed(str(index), state)
+        return arrays | prefixed("reply", self.reply)
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "SiteModel":
+        slots, use, count = from_json_array(arrays["about"])
+        layout = {key: Slot(tuple(shape), np.dtype(t)) for key, (shape, t) in slots.items()}
+        states = {key: group(str(index), arrays) for index, key in enumerate(layout)}
+        return cls(layout, states, ModelUse(**use), group("reply", arrays), count)
