@@ -2,27 +2,32 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from sklearn.utils import check_random_state
 
+from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.estimators.base import CandidateClassifier, schema_options
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.pllcsa.fit import fit_pllcsa
 from flwr_dplmdc.learning.pllcsa.settings import PLLCSASettings
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.encoding import encode_features, encode_labels
+from flwr_dplmdc.tables.parsing.spelling import Lookup
 from flwr_dplmdc.tables.schema.check import check_tables
+from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
+from flwr_dplmdc.tables.table import Table
 
 
 class PLLCSAClassifier(CandidateClassifier):
     """Learn from ambiguous labels by label correlation, semantic difference and an adaptive graph.
 
     It takes the labels that ``DPLMDCClassifier`` takes and learns each column alone, from at most
-    50,000 pooled rows. The model holds the ranks of up to ``max_centres`` of those rows, so share
-    a saved model only with people who may see them.
+    50,000 pooled rows. The model holds none of those rows: its kernel has synthetic centres.
+    docs/model-file.md says what a saved model can still reveal.
 
     Parameters
     ----------
@@ -34,8 +39,8 @@ class PLLCSAClassifier(CandidateClassifier):
     ridge : λ, the penalty of the kernel model.
     n_neighbors : k, each row's neighbours in the graph.
     n_iterations : T, the rounds of alternating optimisation.
-    max_centres : a longer table gives a random sample of this many rows to the kernel model.
-    random_state : the seed of that sample.
+    max_centres : the most centres that the kernel model has; otherwise one for each distinct row.
+    random_state : the seed of the centres.
     schema : a schema file, or its contents as a dict: column types, classes and aliases.
 
     Attributes
@@ -78,14 +83,38 @@ class PLLCSAClassifier(CandidateClassifier):
         options = schema_options(self.schema)
         check = check_tables({"pooled": table}, options, min_rows=1, min_count=1)
         check.raise_problems()
+        schema = _without_lone_categories(table, check.schema, options)
         predictor = fit_pllcsa(
-            encode_features(table, check.schema),
-            encode_labels(table, check.schema).candidates,
-            Columns(check.schema.class_counts),
+            encode_features(table, schema),
+            encode_labels(table, schema).candidates,
+            Columns(schema.class_counts),
             settings,
             check_random_state(self.random_state),
         )
-        self._keep(Model(check.schema, predictor, about={"method": "pl-lcsa"}), table, y)
+        self._keep(Model(schema, predictor, about={"method": "pl-lcsa"}), table, y)
         for note in check.notes:
             warnings.warn(note, UserWarning, stacklevel=2)
         return self
+
+
+def _without_lone_categories(table: Table, schema: Schema, options: TableOptions) -> Schema:
+    """Drop each undeclared category that only one row holds: the file would quote that row."""
+    if all(feature.kind != "category" for feature in schema.features):
+        return schema
+    counts = iter(encode_features(table, schema).sum(axis=0))
+    features = []
+    for feature in schema.features:
+        own_counts = list(islice(counts, feature.width))
+        if feature.kind != "category":
+            features.append(feature)
+            continue
+        declared = Lookup(options.declaration(feature.name).names)
+        pairs = zip(feature.categories, own_counts, strict=True)
+        if kept := tuple(name for name, count in pairs if count > 1 or name in declared):
+            features.append(replace(feature, categories=kept))
+    if not features:
+        raise InputError(
+            "No two rows share a category, so the model would quote single rows. "
+            "To use these features, declare their classes in the schema."
+        )
+    return replace(schema, features=tuple(features))

@@ -48,7 +48,7 @@ def test_labels_that_are_all_blank_are_refused():
         PLLCSAClassifier().fit([[0], [1]], [None, None])
 
 
-@pytest.mark.parametrize(("name", "least"), [("Lost", 0.81), ("MSRCv2", 0.60)])
+@pytest.mark.parametrize(("name", "least"), [("Lost", 0.81), ("MSRCv2", 0.62)])
 def test_ten_fold_accuracy_on_the_real_sets(benchmark_data, name, least):
     data, right = load(name, benchmark_data), []
     for trial in (fold_trial(data, 0, fold, 10) for fold in range(10)):
