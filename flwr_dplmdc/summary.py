@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -92,3 +92,15 @@ class StudySummary:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self) | {"n_rounds": self.n_rounds}, indent=1)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        data = json.loads(text)
+        del data["n_rounds"]
+        for site in data["sites"]:
+            site["cells"] = {name: CellCounts(**counts) for name, counts in site["cells"].items()}
+        for column in data["columns"]:
+            column["held_out"] = column["held_out"] and HeldOutScore(**column["held_out"])
+        parts = {"sites": SiteSummary, "columns": ColumnSummary, "rounds": RoundSummary}
+        data |= {key: [kind(**fields) for fields in data[key]] for key, kind in parts.items()}
+        return cls(**data | {"edges": list(map(tuple, data["edges"]))})

@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,14 @@ import pytest
 # Flower reads this when it is imported.
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
+
+
+@pytest.fixture
+def without_noise(monkeypatch):
+    """Turns off the estimator's noise, for which users have no setting."""
+    from flwr_dplmdc.estimators import dplmdc
+
+    monkeypatch.setattr(dplmdc, "Rules", partial(dplmdc.Rules, noise=0))
 
 
 @pytest.fixture(scope="session")

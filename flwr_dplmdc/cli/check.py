@@ -21,13 +21,12 @@ def check(
 
     Each SITE_FILE (CSV, xlsx, Parquet, ARFF or .mat) is one site, named by its stem.
     """
-    from flwr_dplmdc.cli.inputs import site_minimums, table_options, try_reading_sites
+    from flwr_dplmdc.cli.inputs import check_sites, table_options, try_reading_sites
     from flwr_dplmdc.tables.errors import DisagreementError
-    from flwr_dplmdc.tables.schema.check import check_tables
 
     options = table_options(labels, ignore, schema)
     tables, unread = try_reading_sites(files, site_column)
-    found = check_tables(tables, options, **site_minimums(len(tables) + len(unread)))
+    found = check_sites(tables, options, len(tables) + len(unread))
     if found.schema.labels:
         _show_columns(found)
     tell_notes(found.notes)
@@ -43,7 +42,8 @@ def _show_columns(found: "Check") -> None:
         for site, profile in found.profiles.items():
             column = profile.label(label.name)
             counts = (profile.rows, column.exact, column.ambiguous, column.blank)
-            classes = listed(column.classes) if column in profile.labels else "(no such column)"
+            held = list(found.classes_held[label.name, site].values())
+            classes = listed(held) if column in profile.labels else "(no such column)"
             rows.append([label.name, site, *(f"{count:,}" for count in counts), classes])
     headers = ["column", "site", "rows", "exact", "ambiguous", "blank", "classes"]
     show_table(headers, rows, "<<>>>><")

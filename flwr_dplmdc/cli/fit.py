@@ -16,8 +16,8 @@ from flwr_dplmdc.cli.arguments import (
     SiteColumn,
     SiteFiles,
 )
-from flwr_dplmdc.cli.terminal import tell_notes
-from flwr_dplmdc.federation.methods.interface import DEFAULT_METHOD, METHODS
+from flwr_dplmdc.cli.terminal import progress_bar, tell_notes
+from flwr_dplmdc.federation.methods import DEFAULT_METHOD, METHODS
 
 
 def fit(
@@ -62,7 +62,7 @@ def fit(
     from flwr_dplmdc.cli.study import check_before_training, show_summary, train
     from flwr_dplmdc.federation.server.results import write_results
     from flwr_dplmdc.federation.settings import StudySettings
-    from flwr_dplmdc.tables.schema.label_notes import RARE_CLASS_HINT
+    from flwr_dplmdc.tables.schema.label_notes import RARE_CLASS_HINT, SPELLING_HINT
 
     settings = StudySettings(
         options=table_options(labels, ignore, schema),
@@ -74,10 +74,17 @@ def fit(
     )
     tables = read_sites(files, site_column)
     told = check_before_training(tables, settings.options)
-    result = train("Training", tables, settings, engine)
+    if engine is Engine.LOCAL:
+        result = train("Training", tables, settings)
+    else:
+        from flwr_dplmdc.federation.engines.simulation import run_simulated_study
+
+        with progress_bar("Training") as progress:
+            result = run_simulated_study(files, site_column, list(tables), settings, progress)
     write_results(result, out)
-    # The check has told of rare classes too, and with their places.
-    tell_notes(n for n in result.summary.notes if n not in told and RARE_CLASS_HINT not in n)
+    # The check has told of these too, and with their places.
+    hints = (RARE_CLASS_HINT, SPELLING_HINT)
+    tell_notes(n for n in result.summary.notes if n not in told and not n.endswith(hints))
     show_summary(result.summary, out)
 
 

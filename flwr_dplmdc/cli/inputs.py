@@ -1,15 +1,16 @@
 """From the command line's files and names to tables."""
 
-import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from flwr_dplmdc.cli.terminal import tell_notes
 from flwr_dplmdc.errors import InputError
+from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.errors import DisagreementError, TableError, quoted
+from flwr_dplmdc.tables.parsing.spelling import split_names
 from flwr_dplmdc.tables.reading import Table, read_chunks, read_table, split_sites
+from flwr_dplmdc.tables.schema.check import Check, check_tables
 from flwr_dplmdc.tables.schema.options import TableOptions, load_declarations
 
 
@@ -53,9 +54,10 @@ def try_reading_sites(
     return tables, problems
 
 
-def site_minimums(n_sites: int) -> dict[str, Any]:
-    """A single site is a pooled fit. Nothing leaves it, so its rare classes need no hiding."""
-    return {"min_rows": 1, "min_count": 1} if n_sites == 1 else {}
+def check_sites(tables: Mapping[str, Table], options: TableOptions, n_sites: int) -> Check:
+    """Check the tables under the rules of a study of so many sites."""
+    rules = Rules().among(n_sites)
+    return check_tables(tables, options, rules.min_rows, rules.min_count)
 
 
 def read_rows(file: Path, model: Model) -> Iterator[Table]:
@@ -73,8 +75,4 @@ def read_rows(file: Path, model: Model) -> Iterator[Table]:
 
 
 def _names(arguments: Sequence[str] | None) -> list[str]:
-    """Split as CSV does, so that quotes can keep a comma in a name."""
-    lines = [line for argument in arguments or () for line in argument.splitlines()]
-    return [
-        name for row in csv.reader(lines, skipinitialspace=True) for name in row if name.strip()
-    ]
+    return [name for argument in arguments or () for name in split_names(argument)]

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from flwr_dplmdc.cli.arguments import Engine
-from flwr_dplmdc.cli.inputs import site_minimums
+from flwr_dplmdc.cli.inputs import check_sites
 from flwr_dplmdc.cli.terminal import progress_bar, show, show_table, tell_notes
 from flwr_dplmdc.federation.engines.local import run_local_study
 from flwr_dplmdc.federation.server.results import StudyResult
@@ -12,7 +11,6 @@ from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.report.quality import FLOOR_MEANING, NO_SCORES, has_scores, verdict
 from flwr_dplmdc.report.settings import chosen_table
 from flwr_dplmdc.summary import ColumnSummary, StudySummary
-from flwr_dplmdc.tables.schema.check import check_tables
 from flwr_dplmdc.tables.schema.options import TableOptions
 from flwr_dplmdc.tables.table import Table
 from flwr_dplmdc.text import counted, percent, setting
@@ -20,22 +18,15 @@ from flwr_dplmdc.text import counted, percent, setting
 
 def check_before_training(tables: Mapping[str, Table], options: TableOptions) -> Sequence[str]:
     """Stop on the tables' problems. Tell their notes, and return them, before the user waits."""
-    found = check_tables(tables, options, **site_minimums(len(tables)))
+    found = check_sites(tables, options, len(tables))
     found.raise_problems()
     tell_notes(found.notes)
     return found.notes
 
 
-def train(
-    title: str, tables: Mapping[str, Table], settings: StudySettings, engine: Engine = Engine.LOCAL
-) -> StudyResult:
-    minimums = site_minimums(len(tables))
+def train(title: str, tables: Mapping[str, Table], settings: StudySettings) -> StudyResult:
     with progress_bar(title) as progress:
-        if engine is Engine.LOCAL:
-            return run_local_study(tables, settings, progress, **minimums)
-        from flwr_dplmdc.federation.engines.simulation import run_simulated_study
-
-        return run_simulated_study(tables, settings, progress, **minimums)
+        return run_local_study(tables, settings, progress)
 
 
 def show_summary(summary: StudySummary, out: Path) -> None:

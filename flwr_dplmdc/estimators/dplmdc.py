@@ -15,9 +15,10 @@ from sklearn.utils import check_random_state
 
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.estimators.base import CandidateClassifier, schema_options
-from flwr_dplmdc.federation.client.site import MIN_COUNT, MIN_ROWS
 from flwr_dplmdc.federation.engines.local import run_local_study
-from flwr_dplmdc.federation.methods.interface import DEFAULT_METHOD, require_number
+from flwr_dplmdc.federation.methods import DEFAULT_METHOD
+from flwr_dplmdc.federation.methods.interface import require_number
+from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.reading import is_single_output
@@ -47,8 +48,8 @@ class DPLMDCClassifier(CandidateClassifier):
     random_state : the seed of the feature maps and of a random graph.
     max_rounds : the most learning rounds. None leaves it to the method.
     min_rows : a site with fewer rows is refused.
-    min_count : a site announces a class or category only if this many of its rows hold it.
-        Neither minimum applies to a pooled fit, where nothing leaves.
+    min_count : the fewest people behind a class's or category's name, and the fewest cells behind
+        a statistic. For both, None is the default. Neither applies to a pooled fit.
     schema : a schema file, or its contents as a dict: column types, classes and aliases.
     feature_map, scaling, penalty, map_size, bandwidth, label_correlation, coupling,
     joint_decoding : the settings of ``method="likelihood"``. None leaves one to the learner.
@@ -71,8 +72,8 @@ class DPLMDCClassifier(CandidateClassifier):
         topology: TopologyLike = None,
         random_state: int | np.random.RandomState | None = 0,
         max_rounds: int | None = None,
-        min_rows: int = MIN_ROWS,
-        min_count: int = MIN_COUNT,
+        min_rows: int | None = Rules.min_rows,
+        min_count: int | None = Rules.min_count,
         schema: str | Path | Mapping[str, Any] | None = None,
         feature_map: str | None = None,
         scaling: str | None = None,
@@ -140,8 +141,9 @@ class DPLMDCClassifier(CandidateClassifier):
         result = run_local_study(
             {text: tables[name] for text, name in name_of.items()},
             settings,
-            min_rows=1 if sites is None else self.min_rows,
-            min_count=1 if sites is None else self.min_count,
+            rules=Rules(
+                int(self.min_rows or Rules.min_rows), int(self.min_count or Rules.min_count)
+            ),
             observer=(lambda t, models: observer(t, as_given(models))) if observer else None,
         )
         self._keep(result.model, table, y)

@@ -1,10 +1,9 @@
-"""The Flower ClientApp. Its node config says which site it is: see ``node``."""
+"""The Flower ClientApp. Its node config says which site it is: see ``client.node``."""
 
 from flwr_dplmdc.federation import bundle  # noqa: F401
 
 # isort: split
-from flwr_gossip import numpy_client_app
+from flwr_dplmdc.federation.client.node import site_name, site_of
+from flwr_dplmdc.federation.client.numpy_client import site_app
 
-from flwr_dplmdc.federation.client.node import client_for, site_name
-
-app = numpy_client_app(client_for, site_name=site_name)
+app = site_app(site_of, site_name)

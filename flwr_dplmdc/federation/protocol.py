@@ -1,27 +1,32 @@
-"""What the server and a site say to each other, beside the arrays of a method's tasks."""
+"""What the server and a site say to each other: a header, a task, and what each task releases."""
 
+import hashlib
 import json
 import logging
 import re
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from enum import Enum
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Generic, TypeVar
 
-import numpy as np
 from flwr.app import ConfigRecord
+from flwr_gossip.secure.fixed_point import FixedPoint
 
 from flwr_dplmdc.errors import InputError
 
-# The tasks that every study has. Any other is looked up among the method's.
-GREET, PREPARE, DELIVER = "greet", "prepare", "deliver"
-# Asked before a study that may be a simulation: how many simulated nodes are there?
-CENSUS = "census"
+S = TypeVar("S")
+
+# The label of the masked sum for the server, and the record in which a client finds its model.
+TOTAL, MODEL_RECORD = "total", "model"
+MODEL_FILE = "model.npz"
+# Steps of 6e-8, for sums up to 5e11.
+REAL, WHOLE = FixedPoint(64, 24), FixedPoint(64, 0)
 
 # Supplies are groups of arrays that are sent once and kept at the site. Each request names the
-# version of each that it needs, and a site that lacks one is sent it again.
-SCHEMA, SHARED = "schema", "shared"
-SUPPLIES = (SCHEMA, SHARED)
-
-_SCORE_PREFIX, _SCORE_TYPE = "score/", "<f8"
+# version of each that it needs.
+SCHEMA, PREPARATION, SHARED = "schema", "preparation", "shared"
+SUPPLIES = (SCHEMA, PREPARATION, SHARED)
 
 # A child of Flower's logger, so that `flwr run --stream` and a SuperNode's log show it.
 logger = logging.getLogger("flwr.dplmdc")
@@ -29,28 +34,73 @@ logger = logging.getLogger("flwr.dplmdc")
 _STUDY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
-def request(task: str, settings: Mapping[str, Any] | None = None) -> ConfigRecord:
-    text = json.dumps(settings or {}, default=lambda array: array.tolist())
-    return ConfigRecord({"task": task, "settings": text})
+class To(Enum):
+    """Who can read a release."""
+
+    SERVER = "the server"
+    TOTAL = "the server, as a total"
+    NEIGHBOURS = "each neighbour, in a sum"
+    COUNTER = "the ballot's counter, as a total"
+    VOTERS = "the ballot's other voters"
 
 
-def pack_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """As bytes, since Flower checks a list of numbers one by one each time that it is copied."""
-    return {
-        _SCORE_PREFIX + name: np.asarray(v, _SCORE_TYPE).tobytes() for name, v in scores.items()
-    }
+@dataclass(frozen=True)
+class Release:
+    """Something that a task lets out of a site. ``names`` are patterns for its arrays or texts."""
+
+    names: tuple[str, ...]
+    to: To
+    what: str
+    noise: str = "none"
 
 
-def unpack_scores(record: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    return {
-        name.removeprefix(_SCORE_PREFIX): np.frombuffer(packed, _SCORE_TYPE)
-        for name, packed in record.items()
-        if name.startswith(_SCORE_PREFIX)
-    }
+@dataclass(frozen=True)
+class NoSettings:
+    pass
 
 
-def supply_prefix(kind: str) -> str:
-    return f"supply/{kind}/"
+@dataclass(frozen=True, eq=False)
+class Task(Generic[S]):
+    """What the server may ask of a site. The site sends nothing that is not declared here."""
+
+    name: str
+    settings_type: type[S]  # a dataclass of JSON values
+    releases: tuple[Release, ...] = ()
+    fixed_point: FixedPoint = REAL  # of its total
+
+    def recipient_of(self, name: str) -> To:
+        for release in self.releases:
+            if any(fnmatchcase(name, pattern) for pattern in release.names):
+                return release.to
+        raise LookupError(f"The task {self.name!r} does not declare that it releases {name!r}.")
+
+
+@dataclass
+class Header:
+    """What every request of a study says."""
+
+    study: str = "study"
+    session: str = ""  # random; a resumed study keeps it
+    about: dict = field(default_factory=dict)  # as the model file records it: method, seed, study
+    variant: str = ""  # the settings, for which a site draws noise of their own
+    supplies: dict[str, str] = field(default_factory=dict)  # each kind's version
+    results_id: str = ""  # the same for two studies only if they end in the same model
+    round: int = 0  # learning rounds so far
+    scratch: str = ""  # a folder for simulated nodes, which have none of their own
+
+
+def request(task: Task[S], settings: S, header: Header) -> ConfigRecord:
+    texts = {"settings": json.dumps(vars(settings)), "header": json.dumps(vars(header))}
+    return ConfigRecord({"task": task.name, **texts})
+
+
+def read_header(config: ConfigRecord | dict) -> Header:
+    return Header(**json.loads(str(config.get("header", "{}"))))
+
+
+def scratch_folder(scratch: Path, site: str) -> Path:
+    """Return where a simulated site works, and leaves its model. Its name may hold anything."""
+    return scratch / hashlib.sha256(site.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def require_study_name(name: object) -> str:

@@ -3,16 +3,20 @@
 from flwr_dplmdc.federation import bundle  # noqa: F401
 
 # isort: split
+import shutil
+from dataclasses import replace
+
 import pandas as pd
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from flwr_dplmdc.errors import DPLMDCError
-from flwr_dplmdc.federation.engines.run_config import plan_run
-from flwr_dplmdc.federation.protocol import logger
-from flwr_dplmdc.federation.server.results import write_results
+from flwr_dplmdc.federation.engines.run_config import Plan, plan_run
+from flwr_dplmdc.federation.protocol import MODEL_FILE, logger, scratch_folder
+from flwr_dplmdc.federation.server.checkpoint import STATE_FILE
+from flwr_dplmdc.federation.server.results import StudyResult, write_results
 from flwr_dplmdc.federation.server.study import run_study
-from flwr_dplmdc.model import Model
+from flwr_dplmdc.model import Model, load_model
 
 app = ServerApp()
 
@@ -21,14 +25,10 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     try:
         plan = plan_run(grid, context.run_config)
-        if plan.checkpoint.exists():
-            logger.info("Resuming from %s", plan.checkpoint)
-        result = run_study(grid, plan.settings, plan.checkpoint, _log_progress)
-        write_results(result, plan.out)
+        result = _run(grid, plan)
     except DPLMDCError as error:
         logger.error("The study failed: %s", error)
         raise
-    plan.checkpoint.unlink()
     for note in result.summary.notes:
         logger.warning("%s", note)
     if not result.summary.converged:
@@ -38,11 +38,37 @@ def main(grid: Grid, context: Context) -> None:
     logger.info("Done in %d rounds. The results are in %s", result.summary.n_rounds, plan.out)
 
 
+def _run(grid: Grid, plan: Plan) -> StudyResult:
+    checkpoint, scratch = plan.checkpoint, plan.checkpoint / "sites" if plan.is_simulated else None
+    if (checkpoint / STATE_FILE).exists():
+        logger.info("Resuming from %s", checkpoint)
+    elif (older := checkpoint.with_name(f"{checkpoint.name}.npz")).exists():
+        logger.warning(
+            "%s is from a version that sent sums in the clear. It is left as it is, and the "
+            "study starts again from the sites' files.",
+            older,
+        )
+    try:
+        result = run_study(grid, plan.settings, checkpoint, _log_progress, scratch)
+        if scratch:
+            files = {
+                s.name: scratch_folder(scratch, s.name) / MODEL_FILE for s in result.summary.sites
+            }
+            own = {site: load_model(file) for site, file in files.items() if file.exists()}
+            result = replace(result, site_models=own)
+        write_results(result, plan.out)
+        (checkpoint / STATE_FILE).unlink()
+    finally:
+        if not (checkpoint / STATE_FILE).exists():  # there is nothing to resume
+            shutil.rmtree(checkpoint, ignore_errors=True)
+    return result
+
+
 def _log_progress(phase: str, done: int, most: int) -> None:
     if most > 1:
         logger.info("%s: round %d of at most %d", phase, done, most)
     elif not done:
-        logger.info("%s: one round", phase)
+        logger.info("%s: under way", phase)
 
 
 def _log_demo_scores(model: Model, held_out: pd.DataFrame) -> None:

@@ -66,16 +66,21 @@ class Predictor:
             scores += residual(scores, candidates, self.columns) @ self.coupling
         return np.where(candidates, scores, -np.inf)
 
+    def learnt(self) -> dict[str, np.ndarray]:
+        """Return the arrays in which the sites' predictors differ."""
+        arrays = {f"weights_{i}": weights for i, weights in enumerate(self.weights)}
+        coupling = {} if self.coupling is None else {"coupling": self.coupling}
+        return arrays | coupling | {"intercept": self.intercept}
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return numeric and text arrays that need no pickle."""
         arrays = maps_to_arrays(self.maps, self.scaling) | {
-            "intercept": self.intercept,
             "class_counts": np.array(self.columns.class_counts),
             "link": np.array(self.link),
         }
         if self.coupling is not None:
-            arrays |= {"coupling": self.coupling, "joint": np.array(self.joint)}
-        return arrays | {f"weights_{i}": weights for i, weights in enumerate(self.weights)}
+            arrays["joint"] = np.array(self.joint)
+        return arrays | self.learnt()
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:

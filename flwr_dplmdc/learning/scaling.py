@@ -62,14 +62,15 @@ class Scaling:
         scores[np.isnan(scores)] = 0
         return scores
 
-    def histogram(self, features: np.ndarray) -> np.ndarray:
+    def histogram(self, features: np.ndarray, counted: np.ndarray | None = None) -> np.ndarray:
         """Count the cells nearest to each point: (both grids, features, grid points), summable."""
         n_features = features.shape[1]
         counts = np.zeros((2, n_features * (N_BINS + 1)), dtype=np.int64)
         for rows in row_chunks(len(features)):
             for own, grid in zip(counts, self._grids(), strict=True):
                 cells = np.rint(_position(features[rows], grid)) + _table_starts(n_features)
-                own += np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(own))
+                is_counted = ~np.isnan(cells) & (True if counted is None else counted[rows])
+                own += np.bincount(cells[is_counted].astype(np.intp), minlength=len(own))
         return counts.reshape(2, n_features, N_BINS + 1)
 
     def with_ranks(self, histogram: np.ndarray) -> Self:
@@ -90,7 +91,7 @@ class Scaling:
         """Return centred ranks, of variance 1 for a feature without ties. A blank cell gets 0."""
         if self.ranks is None:
             raise ValueError("ranks need a histogram: call with_ranks first")
-        position = _position(features, self.ranks.grid)
+        position = self.grid_position(features)
         below = np.fmin(np.floor(position), N_BINS - 1)
         cells = below.astype(np.intp) + _table_starts(position.shape[1])
         table = self.ranks.table.ravel()
@@ -98,6 +99,11 @@ class Scaling:
         ranks = low + (position - below) * (table[1:].take(cells) - low)
         ranks[np.isnan(ranks)] = 0
         return ranks
+
+    def grid_position(self, features: np.ndarray) -> np.ndarray:
+        """Return where each cell lies on its feature's grid, from 0 to N_BINS; NaN if blank."""
+        assert self.ranks is not None
+        return _position(features, self.ranks.grid)
 
     def grid_values(self) -> np.ndarray:
         """Return the unscaled features at the points of their grids: (grid points, features)."""
@@ -124,7 +130,6 @@ def better_grid(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _position(features: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """Return where each cell lies on its feature's grid, from 0 to N_BINS; NaN if it is blank."""
     centre, focus, end = grid
     focused = ((features - centre) * focus).clip(-1e18, 1e18).astype(np.float32)
     # np.arcsinh is several times slower, since most processors have no vector code for it.

@@ -10,8 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from flwr_gossip import ConsensusADMM
-from flwr_gossip.mixing.correction import Correction, State
+from flwr_gossip import ConsensusADMM, Correction
 
 from flwr_dplmdc.federation.methods.likelihood import server as likelihood_server
 from flwr_dplmdc.learning.likelihood import label_correlation, local_round, relevance, stacking
@@ -37,11 +36,6 @@ def _best_member(shares: np.ndarray, total: dict[str, np.ndarray], _: np.ndarray
     return np.eye(shares.shape[1])[total["member_loss"].reshape(shares.shape).argmin(axis=1)]
 
 
-class _PlainMixing(Correction):
-    def outgoing(self, state: State) -> dict[str, np.ndarray]:
-        return {"": state["model"], "mixed/": state["model"]}
-
-
 def _gradient_step(
     loss: CrossEntropy, quadratic: Quadratic, start: np.ndarray, curvature: np.ndarray, *_: object
 ) -> np.ndarray:
@@ -55,7 +49,7 @@ def _gradient_step(
 def _diffusion() -> Iterator[None]:
     """Adapt, then combine: the same objective and stack, without the solver or its stop."""
     with (
-        patch.object(likelihood_server, "ConsensusADMM", lambda _: _PlainMixing()),
+        patch.object(likelihood_server, "ConsensusADMM", lambda _: Correction()),
         patch.object(local_round, "solve", _gradient_step),
         patch.object(Tuner, "has_settled", return_value=False),
     ):

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
+from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.clientapp.typing import ClientAppCallable
-from flwr.common.constant import ErrorCode
 
 from flwr_gossip import half_precision
 from flwr_gossip.errors import PublicError, logger
@@ -53,8 +52,6 @@ def gossip_mod(
         if isinstance(error, KeyError) and str(error) == "'fitins.parameters'":
             text = _LEGACY_PART
         logger.exception("Site %r failed", site)
-    if site is None:
-        return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, text), reply_to=message)
     return Message(signed_error(site, text), reply_to=message)
 
 

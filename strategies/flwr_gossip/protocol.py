@@ -14,9 +14,10 @@ SITE = "site"
 _SIGNED = "site "
 
 
-def signed_error(site: str, text: str) -> Error:
+def signed_error(site: str | None, text: str) -> Error:
     """Return an error that names its site. An error reply has no records, only this text."""
-    return Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, f"{_SIGNED}{json.dumps(site)}: {text}")
+    signed = text if site is None else f"{_SIGNED}{json.dumps(site)}: {text}"
+    return Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, signed)
 
 
 def read_error(error: Error) -> tuple[str | None, str]:

@@ -8,7 +8,7 @@ import pytest
 from flwr_dplmdc.cli import study
 from flwr_dplmdc.cli.study import show_summary
 from flwr_dplmdc.errors import StudyError
-from flwr_dplmdc.federation.methods.interface import METHODS
+from flwr_dplmdc.federation.methods import METHODS
 from flwr_dplmdc.model import load_model
 from tests.report.summaries import make_summary
 

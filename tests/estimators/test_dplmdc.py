@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from flwr_dplmdc import DPLMDCClassifier, load_model
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.federation.methods.interface import METHODS
+from flwr_dplmdc.federation.methods import METHODS
 from tests.federation.studies import HELD_OUT, LABELS, make_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -131,7 +131,7 @@ def test_wrong_sites_are_refused(sites, complaint):
 
 @pytest.mark.parametrize("topology", ["directed-ring", [nx.path_graph(3), nx.cycle_graph(3)]])
 def test_a_directed_or_changing_topology_is_refused_in_the_users_terms(topology):
-    with pytest.raises(InputError, match="'likelihood' needs one undirected graph"):
+    with pytest.raises(InputError, match=r"needs (one|an) undirected graph"):
         quick(topology=topology).fit(X, Y, sites=SITES)
 
 

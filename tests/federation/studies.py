@@ -1,12 +1,15 @@
 """Small studies of the real ClientApp, on site files and LocalGrid."""
 
+import json
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from flwr_gossip import LocalGrid
+from flwr_gossip.secure.protocol import HEADER_RECORD
 
+from flwr_dplmdc import load_model
 from flwr_dplmdc.federation.client_app import app
 from flwr_dplmdc.federation.server.study import run_study
 from flwr_dplmdc.federation.settings import StudySettings
@@ -67,7 +70,7 @@ class Study:
 
     def __init__(self, folder, method="paper", frames=None):
         self.folder = folder
-        self.checkpoint = folder / "checkpoint.npz"
+        self.checkpoint = folder / "checkpoint"
         self.settings = StudySettings(TableOptions(LABELS), method, "ring", max_rounds=12)
         self.nodes = {}
         (folder / "data").mkdir()
@@ -85,15 +88,47 @@ class Study:
     def state(self, site, study="study"):
         return self.folder / "state" / site / study
 
-    def wipe(self, site):
-        shutil.rmtree(self.state(site), ignore_errors=True)
+    def wipe(self, site, part=""):
+        shutil.rmtree(self.state(site) / part, ignore_errors=True)
 
     def run(self, intercept=None, resumable=False, run_config=None, **changes):
         self.grid = LocalGrid(app, self.nodes.values(), run_config, intercept)
         checkpoint = self.checkpoint if resumable else None
-        return run_study(self.grid, replace(self.settings, **changes), checkpoint)
+        settings = replace(self.settings, **changes)
+        result = run_study(self.grid, settings, checkpoint)
+        files = {
+            site: self.state(site, settings.study) / "model.npz" for site in sorted(self.nodes)
+        }
+        own = {site: load_model(file) for site, file in files.items() if file.exists()}
+        return replace(result, site_models=own)
 
 
 def config_of(message):
-    """Merge a message's ConfigRecords, as the client sees them."""
-    return {k: v for record in message.content.config_records.values() for k, v in record.items()}
+    return dict(message.content.get("config", {}))
+
+
+def secure_header(message):
+    return json.loads(message.content.get(HEADER_RECORD, {"json": "{}"})["json"])
+
+
+class Steps:
+    """Names a site's requests, so that one has the same name if it or its phase is repeated."""
+
+    def __init__(self):
+        self.seen, self._last = [], None
+
+    def name(self, message):
+        """Return the request's name, or None if it was seen before."""
+        config = config_of(message)
+        if not config:
+            return None
+        if config["task"] == "open":
+            name = "after", self._last
+        else:
+            number = json.loads(config["header"])["round"]
+            detail = config["settings"] if config["task"] == "recover" else number
+            name = self._last = config["task"], detail
+        if name in self.seen:
+            return None
+        self.seen.append(name)
+        return name

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from flwr.app import Context, RecordDict
@@ -15,7 +16,8 @@ from flwr_dplmdc.errors import InputError, StudyError
 from flwr_dplmdc.federation import client_app, server_app
 from flwr_dplmdc.federation.engines.launch import PrivateFlower, is_alive
 from flwr_dplmdc.federation.engines.run_config import DEFAULTS
-from tests.federation.studies import SITES, Study, probabilities
+from flwr_dplmdc.federation.server.results import read_results
+from tests.federation.studies import SITES, Study, make_sites, probabilities
 
 ROOT = Path(__file__).parents[2]
 
@@ -69,6 +71,37 @@ def test_a_repeated_run_resumes_and_a_finished_one_is_kept(tmp_path):
     assert (study.state("east", "out") / "recovered.csv").exists()
     with pytest.raises(InputError, match="never overwritten"):
         run_app(study.nodes.values(), config_for(study))
+
+
+def test_a_deployed_server_gets_no_sites_model_and_leaves_an_older_checkpoint(tmp_path, caplog):
+    study, older = Study(tmp_path), tmp_path / "out.out.checkpoint.npz"
+    older.write_bytes(b"from 0.1.0")
+    work = study.state("east", "out") / "work"
+    work.mkdir(parents=True)
+
+    run_app(study.nodes.values(), config_for(study) | {"max-rounds": 1})
+
+    assert {p.name for p in (tmp_path / "out").iterdir()} == {
+        "model.npz",
+        "report.html",
+        "summary.json",
+    }
+    assert "starts again from the sites' files" in caplog.text
+    assert older.read_bytes() == b"from 0.1.0" and work.is_dir()
+    assert not (tmp_path / "out.out.checkpoint").exists()
+
+
+def test_a_simulation_splits_one_file_by_its_site_column(tmp_path):
+    frames = [frame.assign(site=site) for site, frame in make_sites().items()]
+    pd.concat(frames).to_csv(tmp_path / "rows.csv", index=False)
+    config = {"labels": "rock,wet", "out": str(tmp_path / "out"), "max-rounds": 1}
+
+    run_app(
+        simulated(4),
+        config | {"simulation-data": str(tmp_path / "rows.csv"), "site-column": "site"},
+    )
+
+    assert tuple(read_results(tmp_path / "out").site_models) == SITES
 
 
 def test_without_labels_a_simulation_runs_the_demo(tmp_path, caplog):

@@ -1,6 +1,7 @@
 """A deployed site starts a process for each message, so a learning round must start quickly."""
 
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -26,18 +27,21 @@ class Enough(Exception):
 
 
 def test_no_round_between_encoding_and_delivery_imports_a_heavy_library(study):
-    requests = []
+    requests, state, saved = [], study.state("west"), study.folder / "saved"
 
     def record(message, context, deliver):
-        task = config_of(message)["task"]
-        if task == "deliver":
+        task = config_of(message).get("task")
+        if task == "finish":
             raise Enough
-        if task not in ("greet", "prepare") and context.node_config["site"] == "west":
+        if context.node_config["site"] == "west" and (requests or task == "moments"):
+            if not requests:
+                shutil.copytree(state, saved)
             requests.append((message, context))
         return deliver(message, context)
 
     with pytest.raises(Enough):
         study.run(record, max_rounds=2)
+    shutil.copytree(saved, state, dirs_exist_ok=True)
     answered = subprocess.run(
         [sys.executable, "-c", ANSWER], input=pickle.dumps(requests), capture_output=True
     )

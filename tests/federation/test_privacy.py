@@ -1,14 +1,20 @@
-"""No message, in either direction, holds a cell that was planted in the sites' files."""
+"""What passes the server: masked words, totals, and no cell that was planted in a site's file."""
 
+import hashlib
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from flwr_gossip.secure.protocol import HEADER_RECORD, MASKED_RECORD
 
-from flwr_dplmdc.errors import DPLMDCError
-from flwr_dplmdc.federation.client import site as site_module
-from flwr_dplmdc.federation.protocol import unpack_scores
+from flwr_dplmdc.errors import DPLMDCError, StudyError
+from flwr_dplmdc.federation import tasks
+from flwr_dplmdc.federation.client import handlers
+from flwr_dplmdc.federation.methods.likelihood import tasks as likelihood_tasks
+from flwr_dplmdc.federation.methods.paper import tasks as paper_tasks
+from flwr_dplmdc.learning import noise
 from flwr_dplmdc.tables.encoding import encode_features
 from flwr_dplmdc.tables.reading import read_table
 from tests.federation.studies import SITES, Study, config_of, make_sites
@@ -37,12 +43,14 @@ class Wiretap:
     """Keeps every array, number and text that passes."""
 
     def __init__(self):
-        self.arrays, self.texts, self.numbers = {}, set(), []
+        self.arrays, self.texts, self.numbers, self.replies = {}, set(), [], []
 
     def __call__(self, message, context, deliver):
         self._keep(message)
         reply = deliver(message, context)
         self._keep(reply)
+        if reply.has_content():
+            self.replies.append((config_of(message).get("task"), dict(reply.content)))
         return reply
 
     def _keep(self, message):
@@ -59,9 +67,8 @@ class Wiretap:
                     self.arrays[array.data] = values
         for record in message.content.metric_records.values():
             self.numbers += [np.ravel(value) for value in record.values()]
-        config = config_of(message)
-        self.numbers += unpack_scores(config).values()
-        self.texts |= {str(value) for value in config.values()}
+        for record in message.content.config_records.values():
+            self.texts |= {str(value) for value in record.values()}
 
     def holds_text(self, text):
         return any(text.casefold() in each.casefold() for each in self.texts)
@@ -89,8 +96,82 @@ def tapped(tmp_path_factory, method):
 def test_the_wiretap_finds_what_is_sent(tapped):
     _, wiretap, result = tapped
     assert wiretap.holds_text("granite")
-    assert wiretap.holds_number(planted_sites()["west"]["depth"].sum())
     assert wiretap.holds_number(result.model.predictor.scaling.mean[1])
+
+
+def test_a_site_sends_only_masked_words_its_profile_and_the_hashes_that_passed(tapped):
+    study, wiretap, _ = tapped
+    words, texts = [], set()
+    for task, records in wiretap.replies:
+        words += [array.numpy().view(np.uint8) for array in records.get(MASKED_RECORD, {}).values()]
+        texts |= {(task, key) for key in records.get("config", {})}
+        assert records.keys() <= {
+            HEADER_RECORD,
+            MASKED_RECORD,
+            "config",
+            "arrays",
+            "metrics",
+            "gossip.site",
+        }
+        assert not records.get("arrays")
+        assert dict(records.get("metrics", {})) in ({}, {"num-examples": 1})
+
+    assert texts == {("greet", "profile"), ("count votes", "passed")}
+    for own in words:  # small numbers in the clear would be mostly zero bytes
+        assert (own == 0).mean() < 0.05
+    assert not wiretap.holds_text(hashlib.sha256(study.file("west").read_bytes()).hexdigest()[:12])
+
+
+def test_a_second_run_finds_the_same_model_from_other_bytes(tapped, tmp_path, method):
+    def sent(wiretap):
+        masked = (records.get(MASKED_RECORD, {}) for _, records in wiretap.replies)
+        return {array.data for record in masked for array in record.values()}
+
+    again = Wiretap()
+    first, second = tapped[2].model, Study(tmp_path, method, planted_sites()).run(again).model
+    np.testing.assert_equal(first.predictor.to_arrays(), second.predictor.to_arrays())
+    assert len(sent(again)) > 100
+    assert not sent(again) & sent(tapped[1])
+
+
+@pytest.mark.parametrize("task", ["count", "moments", "centre"])
+def test_a_site_refuses_a_request_without_masks(tmp_path, task):
+    def strip(message, context, deliver):
+        if config_of(message).get("task") == task:
+            message.content.pop(HEADER_RECORD, None)
+        reply = deliver(message, context)
+        assert reply.has_error() or config_of(message).get("task") != task
+        return reply
+
+    with pytest.raises(
+        StudyError, match=r"Site 'east' failed in the \w+ phase: it refuses .* clear"
+    ):
+        Study(tmp_path).run(strip, max_rounds=1)
+
+
+def test_a_site_refuses_a_study_of_fewer_sites_than_it_demands(tmp_path):
+    study = Study(tmp_path, frames={"west": make_sites()["west"]})
+    with pytest.raises(StudyError, match=r"refuses a sum among 1.*min-sites"):
+        study.run(max_rounds=1)
+
+    study.nodes["west"]["min-sites"] = 1
+    assert study.run(max_rounds=1).site_models.keys() == {"west"}
+
+
+def test_what_a_task_does_not_declare_does_not_leave(tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(handlers._HANDLERS, tasks.MOMENTS, lambda *_: {"rows": np.ones(3)})
+    with pytest.raises(StudyError, match="LookupError"):
+        Study(tmp_path).run()
+    assert "'moments' does not declare that it releases 'rows'" in caplog.text
+
+
+def test_the_privacy_page_lists_every_declared_release():
+    page = (Path(__file__).parents[2] / "docs" / "what-leaves-a-site.md").read_text(
+        encoding="utf-8"
+    )
+    for task in (*tasks.TASKS, *likelihood_tasks.TASKS, *paper_tasks.TASKS):
+        for release in task.releases:
+            assert f"| {release.what} | {release.to.value} | {release.noise} |" in page
 
 
 def test_no_planted_cell_is_sent_raw_or_scaled(tapped):
@@ -147,7 +228,7 @@ def a_bug_that_quotes_a_cell(study, monkeypatch):
     def moments(features):
         raise ArithmeticError(f"cannot add {NUMBERS['depth']} for Ada Lovelace")
 
-    monkeypatch.setattr(site_module, "moments", moments)
+    monkeypatch.setattr(noise, "moments", moments)
 
 
 @pytest.mark.parametrize(

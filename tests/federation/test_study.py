@@ -10,8 +10,10 @@ import pytest
 from flwr_dplmdc import load_model
 from flwr_dplmdc.errors import InputError, StudyError
 from flwr_dplmdc.federation.engines.local import run_local_study
+from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.federation.server.results import StudyResult, write_results
 from flwr_dplmdc.federation.settings import StudySettings
+from flwr_dplmdc.summary import StudySummary
 from flwr_dplmdc.tables.reading import read_table
 from flwr_dplmdc.tables.schema.options import TableOptions
 from tests.federation.studies import (
@@ -27,8 +29,9 @@ from tests.federation.studies import (
 )
 
 
-def run_in_memory(study):
-    return run_local_study({s: read_table(study.file(s)) for s in study.nodes}, study.settings)
+def run_in_memory(study, rules=None):
+    tables = {site: read_table(study.file(site)) for site in study.nodes}
+    return run_local_study(tables, study.settings, rules=rules)
 
 
 def test_a_site_predicts_the_column_that_it_never_saw(unbroken):
@@ -43,11 +46,14 @@ def test_neither_the_store_nor_the_order_of_the_nodes_changes_the_model(study, u
     assert_same_models(study.run(), unbroken)
 
 
-def test_the_scaling_is_that_of_the_pooled_rows(unbroken):
+def test_without_noise_the_scaling_is_that_of_the_pooled_rows(study, unbroken):
     pooled = pd.concat(make_sites().values())[["depth", "grain", "salt"]]
-    scaling = unbroken.model.predictor.scaling
+    scaling = run_in_memory(study, Rules(noise=0)).model.predictor.scaling
     np.testing.assert_allclose(scaling.mean[:3], pooled.mean())
     np.testing.assert_allclose(scaling.scale[:3], pooled.std(ddof=0))
+    noisy = unbroken.model.predictor.scaling
+    assert 0 < np.abs((noisy.mean - scaling.mean) / scaling.scale)[:3].min() < 0.03
+    np.testing.assert_allclose(noisy.scale, scaling.scale, rtol=0.05)
 
 
 def test_sites_with_one_class_or_no_label_take_part(tmp_path, method):
@@ -88,6 +94,20 @@ def test_results_of_another_study_are_never_overwritten(study):
     assert (study.state("east", "second") / "model.npz").exists()
 
 
+def test_nor_are_those_of_a_study_in_which_another_site_had_other_rows(tmp_path):
+    study = Study(tmp_path)
+    study.run(max_rounds=1)
+    study.run(max_rounds=1)  # the same study may be run again
+    rows = pd.read_csv(study.file("west"))
+    rows.assign(depth=rows["depth"] + 1).to_csv(study.file("west"), index=False)
+    with pytest.raises(StudyError, match=r"'east' failed .* never overwritten"):
+        study.run(max_rounds=1)
+
+
+def test_a_summary_is_read_back_as_it_was(unbroken):
+    assert StudySummary.from_json(unbroken.summary.to_json()) == unbroken.summary
+
+
 @pytest.mark.parametrize("name", ["../outside", "a/b", "..", "", ".hidden", "a\n"])
 def test_a_study_name_cannot_lead_out_of_the_state_dir(tmp_path, name):
     study = Study(tmp_path)
@@ -95,11 +115,11 @@ def test_a_study_name_cannot_lead_out_of_the_state_dir(tmp_path, name):
         study.run(study=name)
 
     def rename(message, context, deliver):
-        if "study" in message.content:
-            message.content["study"]["study"] = name
+        config = message.content["config"]
+        config["header"] = json.dumps(json.loads(config["header"]) | {"study": name})
         return deliver(message, context)
 
-    with pytest.raises(StudyError, match="failed in the agree phase"):
+    with pytest.raises(StudyError, match="failed in the greet phase"):
         study.run(rename)
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
 
@@ -139,6 +159,7 @@ def test_a_wrong_node_config_is_named(tmp_path, change, complaint):
     [
         ({"topology": nx.Graph([SITES[:2], SITES[2:]])}, "not connected"),
         ({"topology": nx.path_graph([*SITES, "moon"])}, "names 'moon'"),
+        ({"topology": "directed-ring"}, "needs an undirected graph"),
         ({"topology": "rign"}, "neither a file nor one of"),
         ({"options": TableOptions(["rock", "colour"])}, "colour"),
         ({"method": "magic"}, "no method 'magic'"),
@@ -157,7 +178,7 @@ def test_bad_settings_stop_the_study_at_the_greeting(tmp_path, change, complaint
 
     with pytest.raises(InputError, match=complaint):
         study.run(record, resumable=True, **change)
-    assert tasks <= {"greet"}
+    assert tasks <= {"greet", "open"}
     assert not study.checkpoint.exists()
 
 
@@ -171,7 +192,7 @@ def test_a_local_study_quotes_the_cell_at_fault(tmp_path):
 
 def test_any_site_name_gets_a_file_of_its_own_inside_the_results(tmp_path, unbroken):
     names = ["north", "North", "../up", "a/b", "a%2Fb", "Zürich", "x" * 300, "x" * 301]
-    result = StudyResult(unbroken.model, dict.fromkeys(names, unbroken.model), unbroken.summary)
+    result = StudyResult(unbroken.model, unbroken.summary, dict.fromkeys(names, unbroken.model))
     write_results(result, tmp_path / "out")
 
     files = {path.name.casefold() for path in (tmp_path / "out" / "sites").iterdir()}

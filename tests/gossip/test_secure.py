@@ -263,8 +263,12 @@ def summing_sites(**config):
     roster = Roster(LocalGrid(app, [{"site": site, **config} for site in "abc"]))
     roster.greet()
     sums = MaskedSums(roster)
-    sums.exchange(dict.fromkeys("abc"), 10)
+    settle(sums)
     return sums
+
+
+def settle(sums):
+    return sums.exchange(dict.fromkeys("abc", RecordDict()), 10, idle="abc")
 
 
 def ask(sums, *wanted, number=1):
@@ -297,7 +301,7 @@ def test_a_site_answers_one_number_for_one_set_of_sums_only_and_never_an_older_o
     assert "repeat an answer for other sums" in failures["a"].text
     sums.restore(before)
     asked = ask(sums, everyone, number=6)
-    opened = sums.exchange(dict.fromkeys("abc"), 10).opened
+    opened = settle(sums).opened
     assert opened[asked.number]["t"]["x"].tolist() == [15, 3]
     sums.restore(before)
     assert "older than its last" in ask(sums, everyone).replies.failures["a"].text

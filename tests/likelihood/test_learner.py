@@ -33,7 +33,7 @@ def noisy_linear(X, rng):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_unequal_skewed_sites_reach_the_pooled_optimum(monkeypatch):
+def test_unequal_skewed_sites_reach_the_pooled_optimum(monkeypatch, without_noise):
     monkeypatch.setattr(Tuner, "has_settled", lambda *_, **__: False)
     X, classes, Y = make(noisy_linear, 300)
     sites = np.empty(300, object)
@@ -55,6 +55,7 @@ def test_unequal_skewed_sites_reach_the_pooled_optimum(monkeypatch):
     expected = features @ np.mean(folds, axis=0).reshape(5, 3)
     for own in model.site_models_.values():
         logits = own.predictor.scores(X)
+        logits -= logits.mean(axis=1, keepdims=True)  # which changes no probability
         # The stack gives its one member a free factor.
         factor = np.linalg.norm(logits) / np.linalg.norm(expected)
         np.testing.assert_allclose(logits / factor, expected, atol=0.01)
@@ -144,7 +145,7 @@ def test_running_out_of_rounds_is_said():
     X, _, Y = make(noisy_linear, 200)
     with pytest.warns(ConvergenceWarning):
         model = DPLMDCClassifier(max_rounds=3).fit(X, Y, sites=np.arange(200) % 4)
-    assert (model.n_rounds_, model.summary_.converged) == (8, False)
+    assert (model.n_rounds_, model.summary_.converged) == (22, False)
 
 
 def test_a_pinned_setting_is_used():

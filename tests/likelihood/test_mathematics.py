@@ -13,7 +13,7 @@ from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.coupling import DECODING_STRENGTH, decode_jointly, residual
 from flwr_dplmdc.learning.features import gaussian_map
 from flwr_dplmdc.learning.likelihood import stacking
-from flwr_dplmdc.learning.likelihood.basis import Eigenbasis
+from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, kernel_whitening
 from flwr_dplmdc.learning.likelihood.held_out import Folds
 from flwr_dplmdc.learning.likelihood.label_correlation import candidate_weights, pair_counts
 from flwr_dplmdc.learning.likelihood.loss import cell_losses
@@ -139,7 +139,10 @@ def test_a_kernels_basis_is_uncorrelated_and_keeps_the_kernel():
     points = np.random.default_rng(0).normal(size=(40, 5)).astype(np.float32)
     kernel = gaussian_map("standard", points, 1.5)
     mapped = kernel(points).astype(float)
-    basis = Eigenbasis.from_moments(kernel, mapped.mean(axis=0), mapped.T @ mapped / 40)
+    whitening = kernel_whitening(kernel)
+    white = mapped @ whitening
+    products = (white.T @ white / 40)[np.triu_indices(white.shape[1])]
+    basis = Eigenbasis.from_moments(white.mean(axis=0), products, 0.0, whitening)
     features = basis(mapped)
     np.testing.assert_allclose(features.T @ features / 40, np.diag(basis.variances), atol=1e-4)
     exact = np.exp(-np.square(points[:, None] - points).sum(axis=2) / (2 * 1.5**2))
@@ -182,12 +185,24 @@ def test_relevance_finds_telling_features_and_leaves_noise_even(seed):
     ranks, columns = rng.uniform(-1.7, 1.7, (600, 8)), Columns((3,))
 
     def weights(classes):
-        sums = association(ranks, np.eye(3, dtype=bool)[classes], columns)
+        sums = association(ranks, np.eye(3, dtype=bool)[classes], columns, min_count=3)
         return feature_weights(sums["excess"], sums["excess_variance"])
 
     telling = weights(np.where(np.abs(ranks[:, 1]) < 0.5, 2, ranks[:, 0] > 0))
     assert telling[:2].min() > 4 * telling[2:].max()
     assert weights(rng.integers(3, size=600)).max() < 2
+
+
+def test_the_rows_of_a_class_below_the_minimum_count_do_not_enter_the_association():
+    rng, columns = np.random.default_rng(0), Columns((3,))
+    ranks, candidates = rng.normal(size=(30, 4)), np.eye(3, dtype=bool)[[2, 2] + [0, 1] * 14]
+
+    found = association(ranks, candidates, columns, min_count=3)["excess"]
+
+    np.testing.assert_allclose(
+        found, association(ranks[2:], candidates[2:], columns, 1)["excess"], 1e-5
+    )
+    assert np.abs(found - association(ranks, candidates, columns, 2)["excess"]).min() > 0.01
 
 
 @pytest.mark.parametrize("seed", SEEDS)

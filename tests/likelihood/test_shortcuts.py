@@ -6,6 +6,7 @@ import pytest
 from flwr_dplmdc import DPLMDCClassifier
 from flwr_dplmdc.federation.methods.likelihood import server as likelihood_server
 from flwr_dplmdc.learning.columns import Columns
+from flwr_dplmdc.learning.likelihood.design import Design
 from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, TrainingLabels
 
 
@@ -31,12 +32,19 @@ def test_one_penalty_serves_once_every_class_has_ample_cells(monkeypatch):
     signal, train, test = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]), np.s_[:22_000], np.s_[22_000:]
 
     def fit(threshold):
+        n_penalties.clear()
         model = DPLMDCClassifier(map_size=64).fit(X[train], signal[train] > threshold)
-        sent = next(each.bytes_from_sites for each in model.summary_.rounds if each.loss)
-        return sent, model.score(X[test], signal[test] > threshold)
+        return n_penalties[0], model.score(X[test], signal[test] > threshold)
 
+    n_penalties, zeros = [], Design.zeros
+
+    def note(design, penalties):
+        n_penalties.append(max(map(len, penalties.values())))
+        return zeros(design, penalties)
+
+    monkeypatch.setattr(Design, "zeros", note)
     (ample, accuracy), (with_a_rare_class, _) = fit(0), fit(1.5)
     monkeypatch.setattr(likelihood_server, "AMPLE_CELLS", np.inf)
     searched, searched_accuracy = fit(0)
-    assert ample < 0.7 * min(searched, with_a_rare_class)
+    assert ample == 1 < min(searched, with_a_rare_class)
     assert accuracy > searched_accuracy - 0.003

@@ -28,7 +28,7 @@ def gap(model, other):
     return np.abs(probabilities(model) - probabilities(other)).mean()
 
 
-def test_with_more_rounds_the_sites_approach_the_pooled_solution_and_each_other():
+def test_with_more_rounds_the_sites_approach_the_pooled_solution_and_each_other(without_noise):
     # Without the anchors' term, whose labels are a mean over sites, the objectives are equal.
     pooled = fit(None, gamma_b=0, max_rounds=1000).model_
     to_pooled, apart = [], []

@@ -7,38 +7,33 @@ import pytest
 
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.tables.encoding import encode_features, encode_labels
-from flwr_dplmdc.tables.errors import DisagreementError
-from flwr_dplmdc.tables.schema.agreement import agree_schema
 from flwr_dplmdc.tables.schema.check import check_tables
 from flwr_dplmdc.tables.schema.definition import Schema, TableOptions, load_declarations
-from flwr_dplmdc.tables.schema.profile import SiteProfile, profile_table
+from flwr_dplmdc.tables.schema.profile import profile_table
 from tests.tables.helpers import agree, candidate_sets, check, table_of, write
-
-
-def over_the_network(options, **tables):
-    options = TableOptions.from_json(options.to_json())
-    sent = {site: profile_table(table, options).to_json() for site, table in tables.items()}
-    return agree_schema({site: SiteProfile.from_json(s) for site, s in sent.items()}, options)
 
 
 def test_six_row_sites_that_differ_in_every_way_end_with_one_schema(tmp_path):
     sites = {
         "a": table_of(tmp_path, x=range(6), hue=[*"rrrrgb"], y=[*"uuuuv", ""], z=["p"] * 6),
         "b": table_of(tmp_path, Y=[*"vvvuu", "u|v"], HUE=[*"gggrrb"], X=[""] * 6),
-        "c": table_of(tmp_path, x=range(6), hue=[*"rgbrgb"], z=["q"] * 6, extra=range(6)),
+        "c": table_of(tmp_path, x=range(6), hue=[*"rgbrgb"], z=[*"qqqqqp"], extra=range(6)),
         "d": table_of(tmp_path, x=range(6), hue=[""] * 6),
     }
     options = TableOptions(["y", "z"])
-    agreement = over_the_network(options, **sites)
+    agreement = check_tables(sites, options)
     schema = agreement.schema
-    assert [(f.name, f.categories) for f in schema.features] == [("hue", ("g", "r")), ("x", ())]
-    assert [label.classes for label in schema.labels] == [("u", "v"), ("p", "q")]
+    assert [(f.name, f.categories) for f in schema.features] == [
+        ("hue", ("b", "g", "r")),
+        ("x", ()),
+    ]
+    assert [label.classes for label in schema.labels] == [("u", "v"), ("p",)]
     assert any('"extra" is left out' in note for note in agreement.notes)
     assert candidate_sets(sites["a"], schema)[4] == {"v"}  # rare at a, but b announced it
     assert encode_labels(sites["d"], schema).candidates.all()
-    assert encode_features(sites["b"], schema).shape == (6, 3)
-    assert over_the_network(options, **dict(reversed(sites.items()))).schema == schema
-    profile = profile_table(sites["b"], options)
+    assert encode_features(sites["b"], schema).shape == (6, 4)
+    assert check_tables(dict(reversed(sites.items())), options).schema == schema
+    profile, _ = profile_table(sites["b"], options)
     assert (profile.label("y").exact, profile.label("y").ambiguous) == (5, 1)
     assert profile.label("z").blank == 6
 
@@ -105,9 +100,10 @@ def test_no_rare_string_identifier_or_number_leaves_a_site(tmp_path):
         y=["u|SECRET", "SECRET", *["u"] * (n - 2)],
     )
     options = TableOptions(["y"], ignore=["skip"])
-    with pytest.raises(DisagreementError, match='column "mass": a cell is not a number') as caught:
-        over_the_network(options, a=table)
-    sent = profile_table(table, options).to_json() + str(caught.value)
+    profile, values = profile_table(table, options)
+    announced = values.announcements(table.names, passed=(), is_alone=True)
+    assert "is not a number" in profile.to_json()
+    sent = profile.to_json() + " ".join(announced)
     assert '"red"' in sent
     for marker in ("secret", "98765", "87654", "1987", str(tmp_path).lower()):
         assert marker not in sent.lower()
@@ -115,9 +111,10 @@ def test_no_rare_string_identifier_or_number_leaves_a_site(tmp_path):
 
 def test_candidates_count_towards_announcing_and_declared_classes_need_no_rows(tmp_path):
     table = table_of(tmp_path, x=range(5), y=["u|v", "u|v", "v", "w", "w"])
-    assert agree(table, min_count=3).labels[0].classes == ("v",)
+    other = table_of(tmp_path, "other", x=range(5), y=["v", "", "", "", ""])
+    assert agree(table, other, min_count=3).labels[0].classes == ("v",)
     declared = {"columns": {"y": {"classes": ["W", "t"]}}}
-    assert agree(table, min_count=3, declared=declared).labels[0].classes == ("W", "t", "v")
+    assert agree(table, other, min_count=3, declared=declared).labels[0].classes == ("W", "t", "v")
 
 
 def test_control_codes_in_names_do_not_reach_the_terminal(tmp_path):

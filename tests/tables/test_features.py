@@ -126,7 +126,7 @@ def test_a_declared_type_keeps_a_column_that_looks_like_an_identifier(tmp_path):
 
 
 def test_one_small_site_does_not_turn_a_category_into_text(tmp_path):
-    small, large = column(tmp_path, list("abcdefgh")), column(tmp_path, list("abcdefgh") * 3)
+    small, large = column(tmp_path, list("abcdefgh")), column(tmp_path, list("abcdefgh") * 7)
     assert agree(small, large, min_count=3).features[0].categories == tuple("abcdefgh")
 
 

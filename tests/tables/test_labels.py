@@ -73,7 +73,7 @@ def test_sites_need_no_class_in_common_if_all_are_declared(tmp_path):
 
 def test_a_cell_with_an_unannounced_class_never_becomes_exact(tmp_path):
     table = site(tmp_path, [*"aaabbb", "a|rare", "rare", "a|?"])
-    checked = check(table, min_count=3)
+    checked = check(table, site(tmp_path, [*"ab"]), min_count=3)
     labels = encode_labels(table, checked.schema)
     assert checked.schema.labels[0].classes == ("a", "b")
     assert labels.candidates[6:].all()

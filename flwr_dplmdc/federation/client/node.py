@@ -10,20 +10,21 @@ from pathlib import Path
 from flwr.app import Context
 from flwr_gossip import PublicError
 from flwr_gossip.mod import configured_name
+from flwr_gossip.secure.site import minimum
 
-from flwr_dplmdc.federation.client.numpy_client import SiteClient
-from flwr_dplmdc.federation.client.site import MIN_COUNT, MIN_ROWS, Site
-from flwr_dplmdc.federation.client.sources import DemoSource, FileSource, site_files
+from flwr_dplmdc.federation.client.site import SimulatedNode, Site
+from flwr_dplmdc.federation.client.sources import DemoSource, FileSource, Source, TableSource
+from flwr_dplmdc.federation.rules import Rules
+from flwr_dplmdc.federation.site_files import site_files
+from flwr_dplmdc.tables.errors import TableError
 
 
 def site_name(context: Context) -> str:
     return _simulated_site(context).name if _n_simulated(context) else _own_name(context)
 
 
-def client_for(context: Context) -> SiteClient:
-    n_simulated = _n_simulated(context)
-    site = _simulated_site(context) if n_simulated else _own_site(context)
-    return SiteClient(site, context.state, n_simulated)
+def site_of(context: Context) -> Site:
+    return _simulated_site(context) if _n_simulated(context) else _own_site(context)
 
 
 def _n_simulated(context: Context) -> int:
@@ -46,44 +47,45 @@ def _own_site(context: Context) -> Site:
     if missing := [key for key in ("data", "state-dir") if not config.get(key)]:
         raise PublicError(f"its node config lacks {' and '.join(missing)}")
     data, state_dir = (Path(str(config[key])).expanduser() for key in ("data", "state-dir"))
-    return Site(
-        _own_name(context),
-        FileSource(data),
-        state_dir,
-        _minimum(context, "min-rows", MIN_ROWS),
-        _minimum(context, "min-count", MIN_COUNT),
+    rules = Rules(
+        minimum(context, "min-rows", Rules.min_rows),
+        minimum(context, "min-count", Rules.min_count),
+        minimum(context, "min-sites", Rules.min_sites),
     )
-
-
-def _minimum(context: Context, key: str, default: int) -> int:
-    value = context.node_config.get(key, default)
-    if type(value) is not int or value < 1:
-        raise PublicError(f"{key} in its node config is not a whole number of at least 1")
-    return value
+    return Site(_own_name(context), FileSource(data), rules, state_dir)
 
 
 def _simulated_site(context: Context) -> Site:
     run = context.run_config
-    index = int(context.node_config["partition-id"])
-    if folder := str(run.get("simulation-data", "")):
-        return _site_from_folder(context.run_id, folder, index)
-    if run.get("labels"):
+    data, site_column = (str(run.get(key, "")) for key in ("simulation-data", "site-column"))
+    if run.get("labels") and not data:
         raise PublicError(
             "it is simulated, and has no data. Set simulation-data to the folder of site files"
         )
-    return _demo_site(int(run.get("seed", 0)), _n_simulated(context), index)
+    seed, n_nodes = int(run.get("seed", 0)), _n_simulated(context)
+    try:
+        sites = _simulated_sites(context.run_id, data, site_column, seed, n_nodes)
+    except TableError as error:  # a simulation's files are the user's own
+        raise PublicError(str(error)) from error
+    return sites[int(context.node_config["partition-id"])]
 
 
 # A simulation's workers live for the whole run, so a cached site keeps its encoded rows.
-@lru_cache(maxsize=1024)
-def _site_from_folder(run_id: int, folder: str, index: int) -> Site:
-    files = site_files(Path(folder))
+@lru_cache(maxsize=1)
+def _simulated_sites(
+    run_id: int, data: str, site_column: str, seed: int, n_nodes: int
+) -> list[Site]:
+    sources: list[tuple[str, Source]]
+    if not data:
+        sources = [(f"site-{i + 1}", DemoSource(seed, n_nodes, i)) for i in range(n_nodes)]
+    elif site_column:
+        from flwr_dplmdc.tables.reading import split_sites
+
+        tables = split_sites(FileSource(site_files(data)[0]).read(), site_column)
+        sources = [(name, TableSource(table)) for name, table in tables.items()]
+    else:
+        sources = [(path.stem, FileSource(path)) for path in site_files(data)]
+    rules, node = Rules().among(len(sources)), SimulatedNode(n_nodes, len(sources))
     # A spare node must still be able to answer the census, which then refuses the run.
-    path = files[index] if index < len(files) else Path(folder, f"no file {index}")
-    return Site(path.stem, FileSource(path))
-
-
-@lru_cache(maxsize=1024)
-def _demo_site(seed: int, n_sites: int, index: int) -> Site:
-    source = DemoSource(seed, n_sites, index)
-    return Site(source.name, source)
+    sources += [(f"spare node {i}", sources[0][1]) for i in range(len(sources), n_nodes)]
+    return [Site(name, source, rules, simulated=node) for name, source in sources]

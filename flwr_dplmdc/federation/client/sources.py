@@ -16,12 +16,17 @@ if TYPE_CHECKING:
 class Source(Protocol):
     def read(self) -> Table: ...
 
-    def fingerprint(self) -> str:
-        """Return text that changes whenever the table does."""
+    def digest(self) -> str:
+        """Return text that changes if, and only if, the table does."""
+        return ""
+
+    def stamp(self) -> str:
+        """Return text that is quick to find, and changes whenever the table does."""
+        return ""
 
 
 @dataclass(frozen=True)
-class FileSource:
+class FileSource(Source):
     path: Path
 
     def read(self) -> Table:
@@ -29,15 +34,19 @@ class FileSource:
 
         return read_table(self.path)
 
-    def fingerprint(self) -> str:
-        if not self.path.is_file():
-            raise TableError(f"{self.path}: no such file.", "its file does not exist")
+    def digest(self) -> str:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
+    def stamp(self) -> str:
+        if not self.path.is_file():
+            raise TableError(f"{self.path}: no such file.", "its file does not exist")
+        status = self.path.stat()
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
 
 @dataclass(frozen=True)
-class TableSource:
+class TableSource(Source):
     """A table in memory, which cannot change during the study."""
 
     table: Table
@@ -45,21 +54,14 @@ class TableSource:
     def read(self) -> Table:
         return self.table
 
-    def fingerprint(self) -> str:
-        return ""
-
 
 @dataclass(frozen=True)
-class DemoSource:
+class DemoSource(Source):
     """One site's share of the demo's penguins."""
 
     seed: int
     n_sites: int
     index: int
-
-    @property
-    def name(self) -> str:
-        return f"site-{self.index + 1}"
 
     def read(self) -> Table:
         from flwr_dplmdc.demo import make_demo
@@ -67,17 +69,3 @@ class DemoSource:
 
         frames = list(make_demo(self.seed, self.n_sites).sites.values())
         return table_from_arrays(frames[self.index])
-
-    def fingerprint(self) -> str:
-        return ""
-
-
-def site_files(folder: Path) -> list[Path]:
-    """List a folder's files by name, but not hidden ones, schema files or Mulan's label lists."""
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if path.is_file()
-        and not path.name.startswith((".", "~$"))
-        and path.suffix.lower() not in (".toml", ".xml")
-    )

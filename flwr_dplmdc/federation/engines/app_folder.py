@@ -1,7 +1,6 @@
 """A self-contained Flower app: a copy of both packages that lists only third-party dependencies."""
 
 import shutil
-from collections.abc import Mapping
 from importlib import import_module
 from importlib.metadata import metadata, requires
 from pathlib import Path
@@ -23,7 +22,7 @@ COMPONENTS = {
 _PLACES = ("flwr_dplmdc", "strategies/flwr_gossip")
 
 
-def write_app(folder: Path, components: Mapping[str, str] = COMPONENTS) -> None:
+def write_app(folder: Path) -> None:
     """Write the app to a new folder, whose name it takes."""
     name = folder.resolve().name
     try:
@@ -35,7 +34,7 @@ def write_app(folder: Path, components: Mapping[str, str] = COMPONENTS) -> None:
         "publisher": DISTRIBUTION,
         # Otherwise a bundle takes any JSON or TOML file in the folder to every site.
         "fab-include": [f"/{place}/**/*.py" for place in _PLACES],
-        "components": dict(components),
+        "components": COMPONENTS,
         "config": DEFAULTS,
     }
     manifest = {

@@ -1,19 +1,24 @@
 """A study in this process, on tables that are all at hand."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 
 from flwr.app import Context, Error, Message
 from flwr.clientapp.typing import ClientAppCallable
-from flwr_gossip import LocalGrid, PublicError, numpy_client_app
+from flwr_gossip import LocalGrid, PublicError
+from flwr_gossip.mod import configured_name
 from threadpoolctl import threadpool_limits
 
-from flwr_dplmdc.federation.client.numpy_client import SiteClient
-from flwr_dplmdc.federation.client.site import MIN_COUNT, MIN_ROWS, Site
+from flwr_dplmdc.federation.client.numpy_client import site_app
+from flwr_dplmdc.federation.client.site import Site
 from flwr_dplmdc.federation.client.sources import TableSource
-from flwr_dplmdc.federation.server.network import Progress
+from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.federation.server.results import StudyResult
-from flwr_dplmdc.federation.server.study import ModelObserver, run_study
+from flwr_dplmdc.federation.server.strategy import Progress
+from flwr_dplmdc.federation.server.study import run_study
 from flwr_dplmdc.federation.settings import StudySettings
+from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.errors import DisagreementError
 from flwr_dplmdc.tables.schema.check import check_tables
 from flwr_dplmdc.tables.table import Table
@@ -22,24 +27,33 @@ from flwr_dplmdc.tables.table import Table
 # the work itself.
 ROWS_FOR_THREADS = 20_000
 
+ModelObserver = Callable[[int, dict[str, Model]], None]  # (learning round, each site's model)
+
 
 def run_local_study(
     tables: Mapping[str, Table],
     settings: StudySettings,
     progress: Progress | None = None,
-    min_rows: int = MIN_ROWS,
-    min_count: int = MIN_COUNT,
+    rules: Rules | None = None,
     observer: ModelObserver | None = None,
 ) -> StudyResult:
-    """Run a study on LocalGrid. The user owns every site here, so errors are told in full."""
-    sites = {
-        name: Site(name, TableSource(table), None, min_rows, min_count)
-        for name, table in tables.items()
-    }
-    errors: list[BaseException] = []
+    """Run a study on LocalGrid.
 
-    def client(context: Context) -> SiteClient:
-        return SiteClient(sites[str(context.node_config["site"])], context.state)
+    The user owns every site here, so errors are told in full and the sites' models are returned.
+    """
+    rules = (rules or Rules()).among(len(tables))
+    errors: list[BaseException] = []
+    final_models: dict[str, Model] = {}
+    round_models: dict[str, Model] = {}
+
+    def observe(site: str, number: int | None, model: Callable[[], Model]) -> None:
+        if number is None:
+            final_models[site] = model()
+        elif observer:
+            round_models[site] = model()
+            if len(round_models) == len(tables):
+                observer(number, dict(sorted(round_models.items())))
+                round_models.clear()
 
     def keep_error(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
         try:
@@ -54,12 +68,19 @@ def run_local_study(
             raise errors[0]
         return reply
 
-    app = numpy_client_app(client, mods=[keep_error])
+    sites = {
+        name: Site(name, TableSource(table), rules, observer=partial(observe, name))
+        for name, table in tables.items()
+    }
+    app = site_app(
+        lambda context: sites[configured_name(context)], configured_name, mods=[keep_error]
+    )
     grid = LocalGrid(app, [{"site": name} for name in sites], intercept=raise_error)
     is_large = any(len(table) > ROWS_FOR_THREADS for table in tables.values())
     try:
         with threadpool_limits(None if is_large else 1, user_api="blas"):
-            return run_study(grid, settings, progress=progress, observer=observer)
+            result = run_study(grid, settings, progress=progress)
     except DisagreementError as error:
-        problems = check_tables(tables, settings.options, min_rows, min_count).problems
+        problems = check_tables(tables, settings.options, rules.min_rows, rules.min_count).problems
         raise DisagreementError(problems or error.problems) from None
+    return replace(result, site_models=dict(sorted(final_models.items())))

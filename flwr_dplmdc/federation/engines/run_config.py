@@ -11,18 +11,18 @@ from typing import Any
 import pandas as pd
 from flwr.app import RecordDict
 from flwr.serverapp import Grid
-from flwr_gossip import GossipError
-from flwr_gossip.records import metrics_in
+from flwr_gossip import GossipError, Roster
 
 from flwr_dplmdc import demo
 from flwr_dplmdc.atomic import require_unused
 from flwr_dplmdc.errors import InputError, StudyError
-from flwr_dplmdc.federation import protocol
-from flwr_dplmdc.federation.client.sources import site_files
-from flwr_dplmdc.federation.methods.interface import DEFAULT_METHOD
-from flwr_dplmdc.federation.protocol import request
-from flwr_dplmdc.federation.server.roster import StudyRoster
+from flwr_dplmdc.federation import tasks
+from flwr_dplmdc.federation.methods import DEFAULT_METHOD
+from flwr_dplmdc.federation.protocol import Header, NoSettings, request
+from flwr_dplmdc.federation.server.exchanges import require_replies
 from flwr_dplmdc.federation.settings import StudySettings
+from flwr_dplmdc.federation.site_files import site_files
+from flwr_dplmdc.tables.parsing.spelling import split_names
 from flwr_dplmdc.tables.schema.options import TableOptions, load_declarations
 
 # As in pyproject.toml, where Flower needs every key listed.
@@ -41,6 +41,7 @@ DEFAULTS: dict[str, Any] = {
     "num-sites": 0,
     "study": "",
     "simulation-data": "",
+    "site-column": "",
 }
 
 
@@ -48,29 +49,32 @@ DEFAULTS: dict[str, Any] = {
 class Plan:
     settings: StudySettings
     out: Path
+    is_simulated: bool
     demo_held_out: pd.DataFrame | None = None
 
     @property
     def checkpoint(self) -> Path:
         """Beside ``out``, which appears whole or not at all."""
-        return self.out.with_name(f"{self.out.name}.{self.settings.study}.checkpoint.npz")
+        return self.out.with_name(f"{self.out.name}.{self.settings.study}.checkpoint")
 
 
 def plan_run(grid: Grid, run_config: Mapping[str, Any]) -> Plan:
     config = DEFAULTS | dict(run_config)
-    out, folder = _path(config, "out"), _path(config, "simulation-data")
+    out, data = _path(config, "out"), str(config["simulation-data"])
     settings, held_out = _settings(config, out), None
     if out:
         require_unused(out)
-    files = _simulation_files(folder) if folder else []
-    n_simulated = _census(grid, settings) if files or not settings.options.labels else 0
-    if n_simulated and files:
-        if n_simulated != len(files):
-            raise InputError(
-                f"{folder} holds {len(files)} site files, but the simulation has {n_simulated} "
-                f"nodes. Run again with --federation-config 'num-supernodes={len(files)}'."
-            )
-    elif n_simulated:
+    if data:
+        _require_files(data)
+    n_simulated, n_sites = (
+        _census(grid, settings) if data or not settings.options.labels else (0, 0)
+    )
+    if n_simulated != n_sites:
+        raise InputError(
+            f"{data} holds {n_sites} sites, but the simulation has {n_simulated} nodes. "
+            f"Run again with --federation-config 'num-supernodes={n_sites}'."
+        )
+    if n_simulated and not data:
         settings = replace(settings, options=TableOptions(demo.LABELS, (demo.ID_COLUMN,)))
         held_out = demo.make_demo(settings.seed, n_simulated).held_out
         out = out or Path(tempfile.mkdtemp(prefix="dplmdc-demo-"), "results")
@@ -79,7 +83,7 @@ def plan_run(grid: Grid, run_config: Mapping[str, Any]) -> Plan:
         settings = replace(settings, num_sites=settings.num_sites or n_simulated)
     if out is None:
         raise InputError("Set out in the run config: the absolute path of a new folder.")
-    return Plan(settings, out, held_out)
+    return Plan(settings, out, n_simulated > 0, held_out)
 
 
 def _settings(config: Mapping[str, Any], out: Path | None) -> StudySettings:
@@ -101,7 +105,7 @@ def _settings(config: Mapping[str, Any], out: Path | None) -> StudySettings:
 
 
 def _names(text: object) -> list[str]:
-    return [name.strip() for name in str(text).split(",") if name.strip()]
+    return [name.strip() for name in split_names(str(text))]
 
 
 def _method_settings(text: object) -> dict[str, Any]:
@@ -122,19 +126,22 @@ def _path(config: Mapping[str, Any], key: str) -> Path | None:
     return path
 
 
-def _simulation_files(folder: Path) -> list[Path]:
-    files = site_files(folder) if folder.is_dir() else []
-    if not files:
-        raise InputError(f"simulation-data must be a folder of site files: {folder}")
-    return files
+def _require_files(data: str) -> None:
+    files = site_files(data)
+    if not files or not all(file.is_absolute() and file.is_file() for file in files):
+        raise InputError(
+            f"simulation-data must be the absolute path of a folder of site files: {data}"
+        )
 
 
-def _census(grid: Grid, settings: StudySettings) -> int:
-    """Return how many nodes the simulation has, or 0 if the nodes have data of their own."""
-    roster = StudyRoster(grid, [], 0, settings.round_timeout)
+def _census(grid: Grid, settings: StudySettings) -> tuple[int, int]:
+    """Return the simulation's numbers of nodes and of sites, or zeros in a deployment."""
+    content = RecordDict({"config": request(tasks.CENSUS, NoSettings(), Header())})
     try:
-        replies = roster.greet(RecordDict({"config": request(protocol.CENSUS)}))
+        replies = Roster(grid, timeout=settings.round_timeout).greet(content)
     except GossipError as error:
         raise StudyError(str(error)) from error
-    counts: Any = [metrics_in(reply)[protocol.CENSUS] for reply in replies.contents.values()]
-    return max(counts)
+    require_replies(replies.failures, "greet")
+    counts = (json.loads(str(reply["config"]["counts"])) for reply in replies.contents.values())
+    n_nodes, n_sites = max(counts)
+    return n_nodes, n_sites

@@ -1,70 +1,77 @@
-"""A study on Flower's simulation engine, on tables that are all at hand."""
+"""A study on Flower's simulation engine: the Flower app, on a SuperLink of its own."""
 
+import csv
+import io
+import json
+import re
 import tempfile
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from flwr_gossip.topology import Topology
+import tomli_w
 
 from flwr_dplmdc.errors import InputError, StudyError
-from flwr_dplmdc.federation.client.site import MIN_COUNT, MIN_ROWS, Site
-from flwr_dplmdc.federation.client.sources import TableSource
 from flwr_dplmdc.federation.engines.app_folder import write_app
-from flwr_dplmdc.federation.engines.handover import (
-    FOLDER_KEY,
-    OUTCOME,
-    SETTINGS,
-    Handover,
-    read_progress,
-)
 from flwr_dplmdc.federation.engines.launch import simulate
-from flwr_dplmdc.federation.server.greeting import blaming_the_topology
-from flwr_dplmdc.federation.server.network import Progress
-from flwr_dplmdc.federation.server.results import StudyResult
+from flwr_dplmdc.federation.server.greeting import blaming_the_topology, checked_topology
+from flwr_dplmdc.federation.server.results import StudyResult, read_results
+from flwr_dplmdc.federation.server.strategy import Progress
 from flwr_dplmdc.federation.settings import StudySettings
-from flwr_dplmdc.tables.table import Table
 
-COMPONENTS = {
-    "serverapp": "flwr_dplmdc.federation.engines.simulation_app:server_app",
-    "clientapp": "flwr_dplmdc.federation.engines.simulation_app:client_app",
-}
+# As the ServerApp logs them.
+_PROGRESS = re.compile(r"(\w+): (?:round (\d+) of at most (\d+)|under way)$")
+_FAILURE = re.compile(r"Error: (.*)", re.DOTALL)
 
 
 def run_simulated_study(
-    tables: Mapping[str, Table],
+    files: Sequence[Path],
+    site_column: str | None,
+    sites: Sequence[str],
     settings: StudySettings,
     progress: Progress | None = None,
-    min_rows: int = MIN_ROWS,
-    min_count: int = MIN_COUNT,
 ) -> StudyResult:
-    """Run a study with one simulated node for each table, on a SuperLink of its own."""
+    """Run a study with one simulated node for each of the ``sites`` that the files hold."""
     if not find_spec("ray"):
         raise InputError(
             "Flower's simulation engine needs Ray. Install it with: pip install 'flwr[simulation]'"
         )
+    topology = checked_topology(settings)
     with blaming_the_topology():
-        # Checked before the engine's slow start. An edge-list file may be named by a relative path.
-        topology = Topology(settings.topology, settings.seed)
-        schedule = topology.lay(tables)
-    if topology.sites:
-        settings = replace(settings, topology=schedule)
-    # Simulated nodes appear one by one, so "whoever is connected" could miss some.
-    settings = replace(settings, num_sites=len(tables))
+        topology.lay(sites)  # before the engine's slow start
 
     def follow(line: str) -> None:
-        if progress and (step := read_progress(line)):
-            progress(*step)
+        if progress and (found := _PROGRESS.search(line)):
+            progress(found[1], int(found[2] or 0), int(found[3] or 1))
 
     with tempfile.TemporaryDirectory(prefix="dplmdc-") as name:
-        handover = Handover(Path(name))
-        handover.put(SETTINGS, settings)
-        for node, (site, table) in enumerate(tables.items()):
-            handover.put(node, Site(site, TableSource(table), None, min_rows, min_count))
-        write_app(handover.folder / "app", COMPONENTS)
-        simulate(handover.folder / "app", {FOLDER_KEY: name}, len(tables), follow)
-        outcome = handover.get(OUTCOME)
-    if isinstance(outcome, str):
-        raise StudyError(outcome)
-    return outcome
+        folder, options = Path(name), settings.options
+        (folder / "schema.toml").write_text(tomli_w.dumps(options.declared), encoding="utf-8")
+        graph = str(settings.topology or "")
+        config: dict[str, str | int] = {
+            "simulation-data": json.dumps([str(file.absolute()) for file in files]),
+            "site-column": site_column or "",
+            "labels": _joined(options.labels),
+            "ignore": _joined(options.ignore),
+            "schema": str(folder / "schema.toml"),
+            "method": settings.method,
+            "method-settings": json.dumps(settings.method_settings),
+            "topology": str(Path(graph).absolute()) if topology.sites else graph,
+            "seed": settings.seed,
+            "max-rounds": settings.max_rounds or 0,
+            "study": settings.study,
+            "out": str(folder / "out"),
+        }
+        write_app(folder / "app")
+        try:
+            simulate(folder / "app", config, len(sites), follow)
+        except StudyError as error:
+            found = _FAILURE.search(str(error))
+            raise StudyError(found[1]) if found else error from None
+        return read_results(folder / "out")
+
+
+def _joined(names: Iterable[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()

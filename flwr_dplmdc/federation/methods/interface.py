@@ -1,21 +1,24 @@
-"""The learning methods, and what each half of one is given and must return.
+"""What each half of a learning method is given and must return.
 
-A method called NAME is two modules of this package, so that a site never imports a server half:
+A method is a package of three modules, so that neither side imports the other's half:
 
-- ``NAME_site`` has ``TASKS``, a mapping from names to `Task` functions;
-- ``NAME_server`` has ``Settings``, a dataclass of what a user may pin, whose constructor checks
-  the values, and ``learn(network: Network, problem: Problem) -> Fit``.
+- ``tasks`` declares its tasks, and what each releases;
+- ``client`` has a class ``Learner(rows, shared)`` with ``predictor(weights, settings)``, the
+  ``HANDLERS`` that map each task to one of its methods, and the task ``FINISH``;
+- ``server`` has ``SETTINGS``, a dataclass of what a user may pin, whose constructor checks the
+  values, and ``learn(network, problem) -> Fit``.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from importlib import import_module
+from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
+
+from flwr_gossip.npz import Arrays as Arrays
+from flwr_gossip.npz import group
 
 from flwr_dplmdc.errors import InputError
 
@@ -23,32 +26,26 @@ if TYPE_CHECKING:
     import numpy as np
 
     from flwr_dplmdc.learning.columns import Columns
+    from flwr_dplmdc.learning.noise import Noise
     from flwr_dplmdc.learning.predictor import Predictor
     from flwr_dplmdc.learning.scaling import Scaling
     from flwr_dplmdc.summary import HeldOutScore
 
-METHODS = ("likelihood", "paper")
-DEFAULT_METHOD = "likelihood"
-
-Arrays = dict[str, "np.ndarray"]
-Observer = Callable[[int, Mapping[str, "Predictor"]], None]
+# What a task returns: arrays, and any texts for the server. It leaves its arguments unchanged.
+Reply = dict[str, "np.ndarray | str"]
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """One site's encoded rows. ``cache`` may be empty at any message: it only saves work."""
+    """One site's encoded and blurred rows."""
 
     site: str
     features: np.ndarray  # (rows, encoded features), unscaled, NaN where blank
     candidates: np.ndarray  # (rows, all classes), all True in a blank cell
     columns: Columns
+    scaling: Scaling  # the network's
     min_count: int
-    cache: dict[Any, Any] = field(default_factory=dict)
-
-
-Reply = tuple[Arrays, Mapping[str, Any]]  # arrays, and scores: numbers or vectors to be summed
-# (rows, shared arrays, this message's arrays, settings). A task leaves its arguments unchanged.
-Task = Callable[[Rows, Arrays, Arrays, dict[str, Any]], Reply]
+    noise: Noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,19 +53,19 @@ class Problem:
     """What the sites have agreed on, and what the user asked for."""
 
     scaling: Scaling
+    shares: np.ndarray  # (features, grid points), the histograms
     columns: Columns
     seed: int
     settings: Any  # the method's own Settings
     max_rounds: int | None  # the most learning rounds; None leaves it to the method
-    observer: Observer | None  # wants (learning round, each site's predictor) after every round
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     """A method's result. ``chosen`` and ``held_out`` have one entry a label column, or none."""
 
-    site_predictors: Mapping[str, Predictor]
-    predictor: Predictor  # the network average
+    predictor: Predictor  # the mean of the sites' own
+    n_sites: int  # in that mean
     converged: bool
     settings: dict[str, Any]
     chosen: Sequence[dict[str, Any]] = ()
@@ -76,10 +73,16 @@ class Fit:
     notes: Sequence[str] = ()
 
 
-def load_half(method: str, half: Literal["client", "server"]) -> ModuleType:
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
-    return import_module(f"{__package__}.{method}.{half}")
+def own_weights(arrays: Arrays) -> Arrays:
+    """Return a site's model. ADMM gives it beside a centre, which has the plain names."""
+    return group("mixed", arrays) or arrays
+
+
+def mean_predictor(like: Predictor, total: Arrays) -> Predictor:
+    """Return the mean of the sites' predictors, from the total of what they learnt."""
+    learnt = like.learnt().items()
+    mean = {name: (total[name] / total["n_sites"]).astype(own.dtype) for name, own in learnt}
+    return like.from_arrays(like.to_arrays() | mean)
 
 
 def require_number(

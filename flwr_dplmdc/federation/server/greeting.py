@@ -4,40 +4,55 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
 
-import networkx as nx
-from flwr.app import RecordDict
-from flwr.serverapp import Grid
-from flwr_gossip import lay_topology
-from flwr_gossip.topology import Topology
+from flwr_gossip.topology import Topology, union
 
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.federation import protocol
-from flwr_dplmdc.federation.protocol import request
-from flwr_dplmdc.federation.server.checkpoint import Checkpoint
-from flwr_dplmdc.federation.server.roster import StudyRoster
+from flwr_dplmdc.federation import tasks
+from flwr_dplmdc.federation.server.exchanges import Exchanges
+from flwr_dplmdc.federation.server.membership import Membership
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.tables.schema.site_profile import SiteProfile
 from flwr_dplmdc.version import __version__
 
-Greetings = dict[str, dict[str, str]]  # site -> its profile and its data's fingerprint
+
+def greet(exchanges: Exchanges, settings: StudySettings) -> tasks.Greeting:
+    """Meet the sites, or those of the checkpoint again, and return what they were asked."""
+    topology, checkpoint = checked_topology(settings), exchanges.checkpoint
+    greeting = tasks.Greeting(__version__, settings.options.to_json(), known=[])
+    profiles = _profiles(exchanges.greet(greeting).texts)
+    if checkpoint.is_kept and (
+        set(settings.sites or profiles) != set(profiles) or settings.num_sites > len(profiles)
+    ):
+        raise checkpoint.unusable(f"its sites are {', '.join(map(repr, profiles))}")
+    with blaming_the_topology():
+        exchanges.members = Membership(profiles, union(topology.lay(profiles)))
+    identity = _identity(settings, exchanges)
+    if checkpoint.notes.setdefault("id", identity) != identity:
+        raise checkpoint.unusable("it was written under other settings, or by another version")
+
+    # A site without a label column cannot tell whether its first row is a header. It has named no
+    # column, and now names those that it shares with the others.
+    known = {column.name for p in profiles.values() if p.labels for column in p.features}
+    unproven = [site for site, profile in profiles.items() if not profile.labels]
+    greeting = replace(greeting, known=sorted(known))
+    while known and (unproven := [site for site in unproven if site in exchanges.members.rows]):
+        texts = exchanges.ask(tasks.GREET, greeting, only=unproven).texts
+        profiles |= _profiles(texts)
+        unproven = [site for site in unproven if site not in texts]
+    return greeting
 
 
-def greet(
-    grid: Grid, settings: StudySettings, journal: Checkpoint
-) -> tuple[StudyRoster, dict[str, SiteProfile], nx.Graph]:
-    """Meet the sites, or those of the journal again. Return them, their profiles and the graph."""
-    roster, graph = (_meet_again if journal.notes else _meet)(grid, settings, journal)
-    greetings = journal.notes["greetings"]
-    roster.fingerprints = {site: greeting["fingerprint"] for site, greeting in greetings.items()}
-    roster.header |= {
-        "study": settings.study,
-        "study-id": journal.notes["id"],
-        "method": settings.method,
-    }
-    return roster, {s: SiteProfile.from_json(g["profile"]) for s, g in greetings.items()}, graph
+def checked_topology(settings: StudySettings) -> Topology:
+    with blaming_the_topology():
+        topology = Topology(settings.topology, settings.seed)
+    if topology.is_directed:
+        raise InputError(
+            "A study needs an undirected graph as its topology, such as 'ring': a directed one "
+            "mixes by push-sum, which needs each site's update at the server."
+        )
+    return topology
 
 
 @contextmanager
@@ -49,50 +64,22 @@ def blaming_the_topology() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
-def _meet(grid: Grid, settings: StudySettings, journal: Checkpoint) -> tuple[StudyRoster, nx.Graph]:
-    with blaming_the_topology():
-        Topology(settings.topology)  # before anyone is kept waiting
-    roster = StudyRoster(grid, list(settings.sites), settings.num_sites, settings.round_timeout)
-    question = {"version": __version__, "options": settings.options.to_json()}
-    replies: Any = roster.greet(RecordDict({"config": request(protocol.GREET, question)})).contents
-    greetings = {site: dict(reply["config"]) for site, reply in replies.items()}
-    graph = _lay(settings, greetings)
-    journal.notes |= {"id": _identity(settings, greetings, graph), "greetings": greetings}
-    return roster, graph
+def digest(*facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _meet_again(
-    grid: Grid, settings: StudySettings, journal: Checkpoint
-) -> tuple[StudyRoster, nx.Graph]:
-    greetings, attendance = journal.notes["greetings"], journal.notes["attendance"]
-    if set(settings.sites or greetings) != set(greetings) or settings.num_sites > len(greetings):
-        raise journal.unusable(f"its sites are {', '.join(map(repr, greetings))}")
-    graph = _lay(settings, greetings)
-    if journal.notes["id"] != _identity(settings, greetings, graph):
-        raise journal.unusable("it was written under other settings, or by another version")
-    present = [site for site in greetings if site not in attendance["gone"]]
-    roster = StudyRoster(grid, present, 0, settings.round_timeout)
-    roster.restore(attendance)
-    # A site that is still away is waited for again, and left behind if need be, like any other.
-    roster.greet(allow_missing=True)
-    return roster, graph
+def _profiles(texts: dict[str, dict[str, str]]) -> dict[str, SiteProfile]:
+    return {site: SiteProfile.from_json(texts[site]["profile"]) for site in sorted(texts)}
 
 
-def _lay(settings: StudySettings, greetings: Greetings) -> nx.Graph:
-    with blaming_the_topology():
-        return lay_topology(settings.topology, greetings, settings.seed)
-
-
-def _identity(settings: StudySettings, greetings: Greetings, graph: nx.Graph) -> str:
-    """Digest all that decides the model. Two runs that share it are the same study."""
-    facts = [
+def _identity(settings: StudySettings, exchanges: Exchanges) -> str:
+    """Digest all that decides the model, beside the sites' rows."""
+    members = exchanges.members
+    return digest(
         __version__,
-        settings.method,
-        asdict(settings.for_method()),
-        settings.seed,
+        exchanges.header.variant,
         settings.max_rounds,
         settings.options.to_json(),
-        sorted(graph.edges),
-        greetings,
-    ]
-    return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+        sorted(members.graph.edges),
+        {site: profile.to_json() for site, profile in members.profiles.items()},
+    )

@@ -1,12 +1,12 @@
 """What a study ends in, and the folder that holds it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
 from flwr_dplmdc.atomic import atomic_folder
-from flwr_dplmdc.model import Model
+from flwr_dplmdc.model import Model, load_model
 from flwr_dplmdc.summary import StudySummary
 
 _LONGEST_STEM = 200
@@ -15,12 +15,13 @@ _LONGEST_STEM = 200
 @dataclass(frozen=True, eq=False)
 class StudyResult:
     model: Model  # the network average
-    site_models: dict[str, Model]
     summary: StudySummary
+    # Only where one user runs every site. A deployed server never sees them.
+    site_models: dict[str, Model] = field(default_factory=dict)
 
 
 def write_results(result: StudyResult, out: str | Path) -> None:
-    """Write model.npz, sites/NAME.npz, report.html and summary.json: all of them, or none."""
+    """Write model.npz, any sites/NAME.npz, report.html and summary.json: all of them, or none."""
     from flwr_dplmdc.report import write_report
 
     with atomic_folder(out) as folder:
@@ -29,6 +30,16 @@ def write_results(result: StudyResult, out: str | Path) -> None:
             result.site_models[site].save(folder / "sites" / f"{stem}.npz")
         write_report(result.summary, folder / "report.html")
         (folder / "summary.json").write_text(result.summary.to_json(), encoding="utf-8")
+
+
+def read_results(folder: Path) -> StudyResult:
+    """Read what ``write_results`` wrote of a study that lost no site."""
+    summary = StudySummary.from_json((folder / "summary.json").read_text(encoding="utf-8"))
+    stems = _file_stems(site.name for site in summary.sites)
+    site_models = {
+        site: load_model(folder / "sites" / f"{stem}.npz") for site, stem in stems.items()
+    }
+    return StudyResult(load_model(folder / "model.npz"), summary, site_models)
 
 
 def _file_stems(sites: Iterable[str]) -> dict[str, str]:

@@ -1,38 +1,38 @@
 """A study from greeting to delivery: the one driver, on every engine."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+import json
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, RecordDict
 from flwr.serverapp import Grid
-from flwr_gossip import GossipError
-from flwr_gossip.records import to_record
+from flwr_gossip import GossipError, Roster
+from flwr_gossip.mixing.mixer import Mixer, MixingOptions
 
 from flwr_dplmdc.errors import StudyError
-from flwr_dplmdc.federation import protocol
-from flwr_dplmdc.federation.methods.interface import Fit, Problem, load_half
-from flwr_dplmdc.federation.protocol import request
+from flwr_dplmdc.federation.methods import load_half
+from flwr_dplmdc.federation.methods.interface import Fit, Problem
+from flwr_dplmdc.federation.protocol import Header, logger
 from flwr_dplmdc.federation.server.checkpoint import Checkpoint
-from flwr_dplmdc.federation.server.greeting import greet
-from flwr_dplmdc.federation.server.network import Network, Progress
+from flwr_dplmdc.federation.server.exchanges import Exchanges, Restart
+from flwr_dplmdc.federation.server.greeting import checked_topology, greet
+from flwr_dplmdc.federation.server.membership import Membership
+from flwr_dplmdc.federation.server.naming import agree_schema
+from flwr_dplmdc.federation.server.network import Network
+from flwr_dplmdc.federation.server.preparation import prepare, require_same_rows
 from flwr_dplmdc.federation.server.results import StudyResult
-from flwr_dplmdc.federation.server.roster import StudyRoster
-from flwr_dplmdc.federation.server.steps import Steps
+from flwr_dplmdc.federation.server.strategy import Progress
+from flwr_dplmdc.federation.server.traffic import Traffic
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.learning.columns import Columns
-from flwr_dplmdc.learning.predictor import Predictor
-from flwr_dplmdc.learning.scaling import Scaling
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.summary import CellCounts, ColumnSummary, SiteSummary, StudySummary
-from flwr_dplmdc.tables.schema.agreement import agree_schema
 from flwr_dplmdc.tables.schema.definition import Schema
-from flwr_dplmdc.tables.schema.label_notes import rare_class_notes
 from flwr_dplmdc.tables.schema.site_profile import SiteProfile
 
-ModelObserver = Callable[[int, dict[str, Model]], None]  # (learning round, each site's model)
+T = TypeVar("T")
 
 
 def run_study(
@@ -40,99 +40,95 @@ def run_study(
     settings: StudySettings,
     checkpoint: Path | None = None,
     progress: Progress | None = None,
-    observer: ModelObserver | None = None,
+    scratch: Path | None = None,
 ) -> StudyResult:
-    """Run the phases greet, agree, learn and deliver.
+    """Run the phases greet, agree, learn and deliver. The sites keep their own models.
 
-    ``checkpoint`` is written after every round, and resumed from if it exists. The caller removes
-    it once the result is safe.
+    The folder ``checkpoint`` is added to after every exchange, and resumed from if it exists. The
+    caller removes it once the result is safe. Simulated nodes work in ``scratch``.
     """
+    about = {"method": settings.method, "seed": int(settings.seed), "study": settings.study}
+    variant = json.dumps(
+        [settings.method, about["seed"], asdict(settings.for_method())], default=str
+    )
+    header = Header(settings.study, about=about, variant=variant, scratch=str(scratch or ""))
+    roster = Roster(grid, settings.sites, settings.num_sites, settings.round_timeout)
     try:
-        return _run(grid, settings, Checkpoint(checkpoint), progress or _no_progress, observer)
+        exchanges = Exchanges(roster, header, Checkpoint(checkpoint), settings.round_timeout)
+        return _run(exchanges, settings, progress or _no_progress)
     except GossipError as error:
         raise StudyError(str(error)) from error
 
 
-def _run(
-    grid: Grid,
-    settings: StudySettings,
-    journal: Checkpoint,
-    progress: Progress,
-    observer: ModelObserver | None,
-) -> StudyResult:
-    progress(protocol.GREET, 0, 1)
-    roster, profiles, graph = greet(grid, settings, journal)
-    agreement = agree_schema(profiles, settings.options)
-    schema = agreement.schema
-    about = {"method": settings.method, "seed": int(settings.seed), "study": settings.study}
-
-    def models(predictors: Mapping[str, Predictor]) -> dict[str, Model]:
-        return {site: Model(schema, each, about=about) for site, each in predictors.items()}
-
-    steps = Steps(roster, profiles, journal)
-    network = Network(steps, settings, progress)
-    roster.supply(protocol.SCHEMA, {"json": np.frombuffer(schema.to_json().encode(), np.uint8)})
-    sums = network.total(protocol.PREPARE)
+def _run(exchanges: Exchanges, settings: StudySettings, progress: Progress) -> StudyResult:
+    progress("greet", 0, 1)
+    greeting = greet(exchanges, settings)
+    network, members = Network(exchanges, settings, progress), exchanges.members
+    schema, notes = _until_done(
+        exchanges, lambda _: agree_schema(network, greeting, settings.options)
+    )
+    prepared = _until_done(exchanges, lambda _: prepare(network, schema, settings.options))
+    # A study that fails before this point fails for its input, and must see that input anew.
+    exchanges.checkpoint.is_kept = True
     problem = Problem(
-        Scaling.from_moments(sums),
+        prepared.scaling,
+        prepared.shares,
         Columns(schema.class_counts),
         settings.seed,
         settings.for_method(),
         settings.max_rounds,
-        (lambda number, predictors: observer(number, models(predictors))) if observer else None,
     )
-    fit: Fit = load_half(settings.method, "server").learn(network, problem)
 
-    progress(protocol.DELIVER, 0, 1)
-    _deliver(roster, fit, {"schema": schema.to_json(), "about": about}, settings.round_timeout)
-    progress(protocol.DELIVER, 1, 1)
+    def learn(is_restart: bool) -> Fit:
+        if is_restart:
+            require_same_rows(network)
+        return load_half(settings.method, "server").learn(network, problem)
+
+    fit = _until_done(exchanges, learn)
+    progress("deliver", 0, 1)
+    exchanges.close()
+    progress("deliver", 1, 1)
     summary = StudySummary(
         method=settings.method,
         seed=int(settings.seed),
         settings=fit.settings,
-        sites=[_site_summary(site, profile, roster) for site, profile in profiles.items()],
-        edges=sorted(graph.edges),
-        spectral_gap=network.spectral_gap,
+        sites=[_site_summary(s, own, exchanges.traffic) for s, own in members.profiles.items()],
+        edges=sorted(members.graph.edges),
+        spectral_gap=_spectral_gap(settings, members),
         columns=_column_summaries(schema, fit),
-        rounds=[replace(r, **steps.measures.get(r.number, {})) for r in roster.rounds],
+        rounds=[replace(r, **network.measures.get(r.number, {})) for r in exchanges.traffic.rounds],
         converged=bool(fit.converged),
-        notes=[
-            *_loss_notes(roster, profiles, fit),
-            *agreement.notes,
-            *rare_class_notes(schema, sums["unannounced"]),
-            *fit.notes,
-        ],
+        notes=[*_loss_notes(members, fit), *notes, *prepared.notes, *fit.notes],
     )
-    return StudyResult(
-        Model(schema, fit.predictor, about=about), models(fit.site_predictors), summary
-    )
+    return StudyResult(Model(schema, fit.predictor, about=exchanges.header.about), summary)
 
 
-def _deliver(roster: StudyRoster, fit: Fit, settings: dict[str, Any], timeout: float) -> None:
-    config, contents = request(protocol.DELIVER, settings), {}
-    # The sites' predictors share their feature maps, which are serialised once.
-    serialised: dict[int, tuple[np.ndarray, Array]] = {}
-    for site, predictor in fit.site_predictors.items():
-        record = ArrayRecord()
-        for name, values in predictor.to_arrays().items():
-            if id(values) not in serialised:
-                serialised[id(values)] = values, to_record({name: values})[name]
-            record[name] = serialised[id(values)][1]
-        contents[site] = RecordDict({"config": config, "arrays": record})
-    roster.phase = protocol.DELIVER
-    for kind in protocol.SUPPLIES:
-        roster.supply(kind, {})
-    roster.exchange(contents, timeout)
+def _until_done(exchanges: Exchanges, phase: Callable[[bool], T]) -> T:
+    """Run a phase, from its start again if need be. Each site can cause that only so often."""
+    is_restart = False
+    while True:
+        exchanges.traffic.phase, exchanges.header.round = "agree", 0
+        try:
+            return phase(is_restart)
+        except Restart:
+            logger.warning("A site has lost its working state or left. This phase starts again.")
+            is_restart = True
 
 
-def _site_summary(site: str, profile: SiteProfile, roster: StudyRoster) -> SiteSummary:
+def _spectral_gap(settings: StudySettings, members: Membership) -> float:
+    """Return the gap of the graph as first laid."""
+    mixer = Mixer(MixingOptions(checked_topology(settings), weighted=False), list(members.profiles))
+    return mixer.spectral_gap(np.ones(len(members.profiles)))
+
+
+def _site_summary(site: str, profile: SiteProfile, traffic: Traffic) -> SiteSummary:
     return SiteSummary(
         name=site,
         rows=profile.rows,
         cells={c.name: CellCounts(c.exact, c.ambiguous, c.blank) for c in profile.labels},
-        rounds_answered=roster.answered[site],
-        bytes_sent=roster.bytes_received[site],
-        bytes_received=roster.bytes_sent[site],
+        rounds_answered=traffic.answered[site],
+        bytes_sent=traffic.bytes_from[site],
+        bytes_received=traffic.bytes_to[site],
     )
 
 
@@ -145,17 +141,19 @@ def _column_summaries(schema: Schema, fit: Fit) -> list[ColumnSummary]:
     ]
 
 
-def _loss_notes(roster: StudyRoster, profiles: Mapping[str, SiteProfile], fit: Fit) -> list[str]:
-    n_rows = sum(profile.rows for profile in profiles.values())
+def _loss_notes(members: Membership, fit: Fit) -> list[str]:
+    n_rows = sum(profile.rows for profile in members.profiles.values())
+    # The sites are in the order of leaving, so those that left last had finished.
+    n_unfinished = len(members.profiles) - fit.n_sites
     return [
         f"Site {site!r} was lost {how}. "
         + (
-            "Its rows count in the model, but it may not have received its copy."
-            if site in fit.site_predictors
-            else f"The study went on without its {profiles[site].rows:,} of {n_rows:,} rows, "
-            "and it has no model."
+            f"The study went on without its {members.profiles[site].rows:,} of {n_rows:,} rows, "
+            "and it has no final model."
+            if place < n_unfinished
+            else "Its rows count in the model, and it has its own."
         )
-        for site, how in roster.gone.items()
+        for place, (site, how) in enumerate(members.gone.items())
     ]
 
 

@@ -22,17 +22,31 @@ class Eigenbasis:
 
     @classmethod
     def from_moments(
-        cls, feature_map: FeatureMap, mean: np.ndarray, mean_products: np.ndarray
+        cls,
+        mean: np.ndarray,
+        mean_products: np.ndarray,
+        noise: float = 0.0,
+        whitening: np.ndarray | None = None,
     ) -> Self:
-        whitening = _whitening(feature_map)
-        covariance = whitening.T @ (mean_products - np.outer(mean, mean)) @ whitening
-        variances, vectors = np.linalg.eigh(covariance)
+        """Take the moments of ``map(x) @ whitening``.
+
+        ``mean_products`` is an upper triangle, with ``noise`` as each entry's standard error.
+        """
+        products = np.zeros((len(mean), len(mean)))
+        products[np.triu_indices(len(mean))] = mean_products
+        variances, vectors = np.linalg.eigh(products - np.outer(mean, mean), UPLO="U")
         total = max(variances.sum(), 1e-6)
-        kept = variances > NEGLIGIBLE_VARIANCE * total
-        rotation = whitening @ vectors[:, kept] / np.sqrt(total)
+        # Noise moves an eigenvalue by up to twice this (Wigner's semicircle), so a smaller one is
+        # neither trusted nor dropped.
+        floor = noise * np.sqrt(len(mean))
+        kept = variances + 3 * floor > NEGLIGIBLE_VARIANCE * total
+        variances = np.maximum(variances, floor)
+        rotation = vectors[:, kept] / np.sqrt(total)
+        shift = -mean @ rotation
+        rotation = rotation if whitening is None else whitening @ rotation
         return cls(
             np.pad(rotation, ((0, 0), (0, 1))).astype(np.float32),
-            np.append(-mean @ rotation, INTERCEPT).astype(np.float32),
+            np.append(shift, INTERCEPT).astype(np.float32),
             np.append(variances[kept] / total, INTERCEPT**2).astype(np.float32),
         )
 
@@ -50,10 +64,8 @@ class Eigenbasis:
         return self.rotation @ weights.T, weights @ self.shift
 
 
-def _whitening(feature_map: FeatureMap) -> np.ndarray:
+def kernel_whitening(feature_map: FeatureMap) -> np.ndarray:
     """Return K^-½ for a kernel's centres (Nyström), so that ‖w‖ is the kernel's own norm."""
-    if feature_map.activation != "gaussian":
-        return np.eye(feature_map.size)
     values, vectors = np.linalg.eigh(feature_map(feature_map.projection.T.astype(float)))
     kept = values > 1e-5 * values[-1]
     return vectors[:, kept] / np.sqrt(values[kept])

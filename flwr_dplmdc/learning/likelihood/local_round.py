@@ -6,9 +6,10 @@ import numpy as np
 
 from flwr_dplmdc.learning.coupling import residual
 from flwr_dplmdc.learning.likelihood import scoring, stacking
-from flwr_dplmdc.learning.likelihood.design import COUPLING, Arrays
+from flwr_dplmdc.learning.likelihood.design import COUPLING, Arrays, Design
 from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, Quadratic, solve
 from flwr_dplmdc.learning.likelihood.site_rows import SiteRows
+from flwr_dplmdc.learning.predictor import Predictor
 
 # ADMM's metric is (METRIC_DATA ΦᵀΦ + METRIC_PENALTY λ) / sites, and the same at all of them. A
 # site that learns alone keeps it too: the short steps stop the confidences from hardening early.
@@ -28,6 +29,8 @@ class RoundConfig:
     shares: list[list[float]]  # (columns, members)
     coupling_choice: int  # the penalty whose joint decoding is to be scored
     data_metric: list[float]  # a site's share of `data_metric`
+    is_coupled: bool = False  # whether a predictor takes that coupling
+    is_joint: bool = False
 
 
 def data_metric(n_cells: np.ndarray) -> np.ndarray:
@@ -73,6 +76,25 @@ def run_round(
         loss, curvature = losses.pop(name), curvatures * squares[name]
         replies[name] = solve(loss, quadratic, mixed[name], curvature, columns, LOCAL_STEPS)
     return replies, scores
+
+
+def stacked_predictor(design: Design, arrays: Arrays, config: RoundConfig) -> Predictor:
+    """Turn a site's gossiped arrays into one set of weights for each map in use."""
+    models = {name: arrays[name] for name in config.penalties if name != COUPLING}
+    stacked = stacking.fold_in(np.array(config.shares), models, design.columns)
+    weights, intercepts = zip(
+        *(design.bases[name].unrotate(own) for name, own in stacked.items()), strict=True
+    )
+    return Predictor(
+        design.scaling,
+        tuple(design.maps[name] for name in stacked),
+        weights,
+        np.sum(intercepts, axis=0),
+        design.columns,
+        "softmax",
+        arrays[COUPLING][config.coupling_choice].mean(axis=1).T if config.is_coupled else None,
+        config.is_joint,
+    )
 
 
 def _quadratic(rows: SiteRows, name: str, centre: np.ndarray, config: RoundConfig) -> Quadratic:

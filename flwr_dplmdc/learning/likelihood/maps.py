@@ -27,7 +27,10 @@ def draw_sketch(n_features: int, rng: np.random.Generator) -> np.ndarray:
 
 def principal_axes(sketched: np.ndarray, sketch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a covariance Σ's axes and standard deviations, given ``sketched`` = Σ ``sketch``."""
-    values, vectors = np.linalg.eigh(sketch.T @ sketched)
+    core = sketch.T @ sketched
+    values, vectors = np.linalg.eigh((core + core.T) / 2)
+    # Only noise makes an eigenvalue negative, and it moves the small positive ones as far.
+    values = np.maximum(values, -2 * values[0])
     kept = values > 1e-6 * values[-1]
     root = sketched @ (vectors[:, kept] / np.sqrt(values[kept]))
     axes, deviations, _ = np.linalg.svd(root, full_matrices=False)

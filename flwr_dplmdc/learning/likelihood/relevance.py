@@ -13,16 +13,23 @@ FLOOR = 0.25
 
 
 def association(
-    ranks: np.ndarray, candidates: np.ndarray, columns: Columns
+    ranks: np.ndarray, candidates: np.ndarray, columns: Columns, min_count: int
 ) -> dict[str, np.ndarray]:
-    """Return a site's sums: each feature's excess χ², and its variance by chance alone."""
+    """Return a site's sums: each feature's excess χ², and its variance by chance alone.
+
+    A class with fewer than ``min_count`` rows is left out.
+    """
     excess, variance = np.zeros(ranks.shape[1]), 0.0
     for own, labelled in zip(
         columns.split(candidates), columns.labelled(candidates).T, strict=True
     ):
+        is_common = own[labelled].sum(axis=0) >= min_count
+        # With one rare class left out, the others together would still single out its rows.
+        labelled = labelled & own[:, is_common].any(axis=1)
         if labelled.sum() < 3:
             continue
-        classes = _unit_columns(own[labelled] / own[labelled].sum(axis=1, keepdims=True))
+        named = own[labelled][:, is_common]
+        classes = _unit_columns(named / named.sum(axis=1, keepdims=True))
         # The squares catch a class that lies in the middle of a feature's range.
         for values in (ranks[labelled], np.square(ranks[labelled])):
             features = _unit_columns(values)

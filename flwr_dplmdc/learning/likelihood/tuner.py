@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from flwr_dplmdc.learning.likelihood import stacking
-from flwr_dplmdc.learning.likelihood.design import COUPLING, Arrays, Design
-from flwr_dplmdc.learning.predictor import Predictor
+from flwr_dplmdc.learning.likelihood.design import COUPLING, Design
 
 # The sites have settled when, in every column, their probabilities differ from their mean by at
 # most AGREED, and the held-out loss of a cell has fallen by at most STEADY in WINDOW rounds.
@@ -35,26 +34,35 @@ class Tuner:
     ) -> None:
         self.design, self.penalties = design, penalties
         self._coupling_pinned, self._joint_wanted = bool(coupling or joint_decoding), joint_decoding
-        self.coupling_choice, self.is_coupled, self.is_joint = 0, False, False
+        self.is_coupled = self._coupling_pinned and COUPLING in penalties
+        self.coupling_choice, self.is_joint = 0, self.is_coupled and bool(joint_decoding)
         n_members = len(self.members)
         self.shares = np.full((len(design.columns), n_members), 1 / n_members)
         self.spread = np.inf
         self._idle_rounds = np.zeros(n_members, int)
         self._losses: list[np.ndarray] = []
+        self._n_sites = 0
 
     @property
     def members(self) -> list[tuple[str, float]]:
         """Each member's map and penalty, in the order of the shares."""
         return [(name, penalty) for name in self._map_names for penalty in self.penalties[name]]
 
-    def observe(self, total: Mapping[str, np.ndarray], n_sites: int) -> None:
-        """Take in a round's scores, which are those of the models that the sites were sent."""
-        columns = self.design.columns
+    def observe(
+        self, total: Mapping[str, np.ndarray], members: list[tuple[str, float]], shares: np.ndarray
+    ) -> None:
+        """Take in a round's scores, with the ``members`` and ``shares`` that they are of."""
+        columns, n_sites = self.design.columns, int(total["n_sites"])
+        if n_sites != self._n_sites:  # losses over other rows cannot be compared
+            self._n_sites, self._losses = n_sites, []
         variances = total["squared_answers"] / n_sites - (total["answers"] / n_sites) ** 2
         by_column = columns.sum(variances.reshape(-1, columns.n_classes)).mean(axis=0)
         self.spread = float(np.sqrt(max(0, by_column.max()) / 2))
         self._losses.append(total["loss"] / np.maximum(total["cells"], 1))
-        self.shares = stacking.update(self.shares, total, total["cells"])
+        stay = [members.index(member) for member in self.members]
+        evidence = {name: total[name][:, stay] for name in ("member_loss", "slope", "curvature")}
+        evidence["curvature"] = evidence["curvature"][:, :, stay]
+        self.shares = stacking.update(shares[:, stay], evidence, total["cells"])
         is_idle = (self.shares <= NEGLIGIBLE_SHARE * self.shares.sum(axis=1)[:, None]).all(axis=0)
         # A small penalty is the slowest to converge, so it stays while the next larger is in use.
         maps = np.array([name for name, _ in self.members])
@@ -84,25 +92,6 @@ class Tuner:
         self.penalties = {n: [self.penalties[n][i] for i in kept] for n, kept in places.items()}
         self.shares, self._idle_rounds = self.shares[:, stays], self._idle_rounds[stays]
         return places
-
-    def predictor(self, arrays: Arrays) -> Predictor:
-        """Turn a site's gossiped arrays into one set of weights for each map in use."""
-        design = self.design
-        models = {name: arrays[name] for name in self._map_names}
-        stacked = stacking.fold_in(self.shares, models, design.columns)
-        weights, intercepts = zip(
-            *(design.bases[name].unrotate(own) for name, own in stacked.items()), strict=True
-        )
-        return Predictor(
-            design.scaling,
-            tuple(design.maps[name] for name in stacked),
-            weights,
-            np.sum(intercepts, axis=0),
-            design.columns,
-            "softmax",
-            arrays[COUPLING][self.coupling_choice].mean(axis=1).T if self.is_coupled else None,
-            self.is_joint,
-        )
 
     @property
     def _map_names(self) -> list[str]:

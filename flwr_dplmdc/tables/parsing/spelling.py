@@ -1,5 +1,6 @@
 """When two spellings name the same column, class or category."""
 
+import csv
 import re
 import unicodedata
 from collections import Counter
@@ -53,6 +54,12 @@ def distinct_keys(names: Sequence[Value]) -> list[str]:
     loose = [loose_key(name) for name in names]
     counts = Counter(loose)
     return [k if counts[k] == 1 else exact_key(n) for k, n in zip(loose, names, strict=True)]
+
+
+def split_names(text: str) -> list[str]:
+    """Split at commas as CSV does, so that quotes can keep a comma in a name."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name for row in rows for name in row if name.strip()]
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

@@ -1,8 +1,7 @@
-"""One schema from the sites' profiles. This runs at the server, and sees no data."""
+"""One schema from the sites' profiles and the names that they announce. It sees no data."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 
 from flwr_dplmdc.tables.errors import DisagreementError, listed, quoted
@@ -19,6 +18,7 @@ from flwr_dplmdc.tables.parsing.spelling import (
 from flwr_dplmdc.tables.schema.definition import Feature, LabelColumn, Schema
 from flwr_dplmdc.tables.schema.label_notes import label_notes
 from flwr_dplmdc.tables.schema.names import merge_names
+from flwr_dplmdc.tables.schema.naming import Spellings
 from flwr_dplmdc.tables.schema.options import TableOptions
 from flwr_dplmdc.tables.schema.site_profile import ColumnProfile, SiteProfile
 
@@ -30,26 +30,11 @@ _KEEP_HINT = "To use it, give it a type in the schema file."
 _TYPE_HINT = "Correct it, ignore the column, or give it a type or aliases in the schema file."
 
 
-@dataclass(frozen=True)
-class Agreement:
-    """The schema, and what the user should know about how it came about."""
-
-    schema: Schema
-    notes: tuple[str, ...]
-
-
-def agree_schema(profiles: Mapping[str, SiteProfile], options: TableOptions) -> Agreement:
-    """Return the agreement, or raise a DisagreementError that lists every obstacle to one."""
-    negotiation = Negotiation(profiles, options)
-    if negotiation.problems:
-        raise DisagreementError(negotiation.problems)
-    return Agreement(negotiation.schema, tuple(negotiation.notes))
-
-
 class Negotiation:
     """Goes through every column, collecting problems and notes instead of stopping at the first.
 
-    ``find_cell`` lets messages quote cells, where the tables are at hand.
+    The profiles settle which columns are used, and ``conclude`` adds the names of their classes and
+    categories. ``find_cell`` lets messages quote cells, where the tables are at hand.
     """
 
     def __init__(
@@ -64,16 +49,36 @@ class Negotiation:
         self.problems: list[str] = []
         self.notes = [f"Site {quoted(s)}: {n}" for s, p in self._profiles.items() for n in p.notes]
         self._columns = self._holders_by_column()
-        labels = self._agree_labels()
-        features = [self._agree_feature(name, held) for name, held in self._columns.items()]
-        self.schema = Schema(
-            tuple(sorted(filter(None, features), key=lambda feature: natural_order(feature.name))),
-            tuple(labels),
-            tuple(self._columns),
-            options.separator,
-        )
+        self._labels = self._agree_labels()
+        self._quantities: list[Feature] = []
+        self.categorical: list[str] = []
+        for name, held in self._columns.items():
+            self._agree_feature(name, held)
         self._check_options()
-        self._check_size()
+
+    @property
+    def to_name(self) -> list[str]:
+        """The columns whose values the sites are asked for."""
+        return [*self._labels, *self.categorical]
+
+    def conclude(self, announced: Sequence[Sequence[Spellings]]) -> Schema:
+        """Return the schema, given what was announced of each column of ``to_name``."""
+        names = {
+            name: merge_names(spellings, self._options.declaration(name).names)
+            for name, spellings in zip(self.to_name, announced, strict=True)
+        }
+        labels = [self._name_label(name, names[name]) for name in self._labels]
+        named = filter(None, (self._name_feature(name, names[name]) for name in self.categorical))
+        features = sorted([*self._quantities, *named], key=lambda f: natural_order(f.name))
+        schema = Schema(
+            tuple(features), tuple(labels), tuple(self._columns), self._options.separator
+        )
+        self._check_size(schema)
+        return schema
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise DisagreementError(self.problems)
 
     def _holders_by_column(self) -> dict[str, Holders]:
         holders: defaultdict[str, dict[str, ColumnProfile]] = defaultdict(dict)
@@ -86,20 +91,18 @@ class Negotiation:
                 holders[key][site] = column
         return {next(iter(held.values())).name: held for held in holders.values()}
 
-    def _agree_labels(self) -> list[LabelColumn]:
+    def _agree_labels(self) -> dict[str, Holders]:
         marked = [column.name for p in self._profiles.values() for column in p.labels]
         names = self._options.labels or list(dict.fromkeys(marked))
         if not names:
-            self.problems.append(
-                f"No label columns are named. The columns are {listed(list(self._columns))}."
-            )
-        return [label for name in names if (label := self._agree_label(name))]
+            self.problems.append(f"No label columns are named.{self._listing('The')}")
+        return {name: held for name in names if (held := self._agree_label(name))}
 
-    def _agree_label(self, name: str) -> LabelColumn | None:
+    def _agree_label(self, name: str) -> Holders:
         held = {s: c for s, p in self._profiles.items() for c in p.labels if c.name == name}
         if not held:
             self.problems.append(f"No site has the label column {quoted(name)}.{self._hint(name)}")
-            return None
+            return held
         for other in _similar(name, list(self._columns)):
             if self._columns[other].keys().isdisjoint(held):
                 self.notes.append(
@@ -107,22 +110,22 @@ class Negotiation:
                     f"{_sites(list(self._columns[other]))}. "
                     f"If {quoted(other)} is that column, rename it."
                 )
-        declaration = self._options.declaration(name)
-        classes = merge_names([column.classes for column in held.values()], declaration.names)
-        min_count = max(self._profiles[site].min_count for site in held)
-        if not any(column.exact or column.ambiguous for column in held.values()):
+        if not _has_cells(held):
             self.problems.append(f"The label column {quoted(name)} is blank at every site.")
-        elif not classes:
-            self.problems.append(
-                f"The label column {quoted(name)} has no class that {min_count} rows of one site "
-                "hold, so none may leave its site. Declare its classes in the schema file."
-            )
-        else:
-            all_declared = set(classes) <= set(declaration.names)
-            self.notes += label_notes(name, classes, held, self._options.separator, all_declared)
-        return LabelColumn(name, tuple(classes), declaration.aliases)
+        return held
 
-    def _agree_feature(self, name: str, held: Holders) -> Feature | None:
+    def _name_label(self, name: str, classes: list[Value]) -> LabelColumn:
+        held = self._labels[name]
+        if classes and _has_cells(held):
+            self.notes += label_notes(name, classes, held, self._options.separator)
+        elif _has_cells(held):
+            self.problems.append(
+                f"The label column {quoted(name)} has no class that enough people or sites hold "
+                "for it to leave its site. Declare its classes in the schema file."
+            )
+        return LabelColumn(name, tuple(classes), self._options.declaration(name).aliases)
+
+    def _agree_feature(self, name: str, held: Holders) -> None:
         sites_by_kind: defaultdict[str, list[str]] = defaultdict(list)
         for site, column in held.items():
             sites_by_kind[column.kind].append(site)
@@ -138,21 +141,26 @@ class Negotiation:
             return self._leave_out(name, f"it looks like free text or an identifier. {_KEEP_HINT}")
         if len(held) < len(self._profiles) and not self._is_expected_everywhere(name, held):
             return self._leave_out(name, f"it is only at {_sites(list(held))}.")
-
-        declaration = self._options.declaration(name)
-        categories = merge_names([column.classes for column in held.values()], declaration.names)
-        if quantities or (kinds == {"words"} and not _is_tick_box(categories)):
+        if quantities:
             is_date = len(sites_by_kind["date"]) >= max(len(sites_by_kind["number"]), 1)
-            feature = Feature(name, "date" if is_date else "number", (), declaration.aliases)
-            self._check_quantities(feature, held)
-            return feature
-        if not categories:
-            return self._leave_out(
-                name,
-                "as with an identifier, none of its values is common enough to leave its site. "
-                "To use it, declare its classes in the schema file.",
-            )
-        return Feature(name, "category", tuple(categories), declaration.aliases)
+            aliases = self._options.declaration(name).aliases
+            self._quantities.append(Feature(name, "date" if is_date else "number", (), aliases))
+            return self._check_quantities(self._quantities[-1], held)
+        return self.categorical.append(name)
+
+    def _name_feature(self, name: str, categories: list[Value]) -> Feature | None:
+        aliases = self._options.declaration(name).aliases
+        kinds = {column.kind for column in self._columns[name].values()} - {"empty"}
+        if kinds == {"words"} and not _is_tick_box(categories):
+            return Feature(name, "number", (), aliases)
+        if categories:
+            return Feature(name, "category", tuple(categories), aliases)
+        self._leave_out(
+            name,
+            "as with an identifier, none of its values is common enough to leave its site. "
+            "To use it, declare its classes in the schema file.",
+        )
+        return None
 
     def _is_expected_everywhere(self, name: str, held: Holders) -> bool:
         """Tell a column that some sites lack or misspell, a problem, from a site's extra one."""
@@ -182,9 +190,8 @@ class Negotiation:
                 cell = f"Site {quoted(site)}, column {quoted(column.name)}: a cell"
             self.problems.append(f"{cell} {problem}. {_TYPE_HINT}")
 
-    def _leave_out(self, name: str, reason: str) -> Feature | None:
+    def _leave_out(self, name: str, reason: str) -> None:
         self.notes.append(f"The column {quoted(name)} is left out: {reason}")
-        return None
 
     def _check_options(self) -> None:
         """Refuse an option about a column that no site has: it is misspelt, so it does nothing."""
@@ -194,16 +201,14 @@ class Negotiation:
                 self.problems.append(
                     f"No site has the column {quoted(name)} to ignore.{self._hint(name)}"
                 )
-        labels = [*self._options.labels, *(label.name for label in self.schema.labels)]
-        known = Lookup({*self._columns, *labels, *ignored})
+        known = Lookup({*self._columns, *self._options.labels, *self._labels, *ignored})
         for name in self._options.declared.get("columns", ()):
             if name not in known:
                 self.problems.append(
                     f"No site has the schema file's column {quoted(name)}.{self._hint(name)}"
                 )
 
-    def _check_size(self) -> None:
-        schema = self.schema
+    def _check_size(self, schema: Schema) -> None:
         if not schema.features:
             self.problems.append(" ".join(["No feature column is left.", *self.notes]))
         sizes = [
@@ -219,7 +224,14 @@ class Negotiation:
     def _hint(self, name: str) -> str:
         if similar := _similar(name, list(self._columns)):
             return f" Did you mean {quoted(similar[0])}?"
-        return f" The other columns are {listed(list(self._columns))}."
+        return self._listing("The other")
+
+    def _listing(self, which: str) -> str:
+        return f" {which} columns are {listed(list(self._columns))}." if self._columns else ""
+
+
+def _has_cells(held: Holders) -> bool:
+    return any(column.exact or column.ambiguous for column in held.values())
 
 
 def _is_tick_box(words: Sequence[Value]) -> bool:

@@ -1,13 +1,15 @@
 """Whether tables that are all at hand fit together, with every reason if they do not."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flwr_dplmdc.tables.encoding import encode_labels, label_columns
 from flwr_dplmdc.tables.errors import DisagreementError, TableError, quoted
+from flwr_dplmdc.tables.parsing.spelling import Lookup, Value
 from flwr_dplmdc.tables.schema.agreement import Negotiation
-from flwr_dplmdc.tables.schema.definition import Schema
-from flwr_dplmdc.tables.schema.label_notes import RARE_CLASS_HINT
+from flwr_dplmdc.tables.schema.definition import LabelColumn, Schema
+from flwr_dplmdc.tables.schema.label_notes import RARE_CLASS_HINT, spelling_notes
+from flwr_dplmdc.tables.schema.naming import SiteValues, name_in_the_clear
 from flwr_dplmdc.tables.schema.options import TableOptions
 from flwr_dplmdc.tables.schema.profile import profile_table, telling_cell
 from flwr_dplmdc.tables.schema.site_profile import SiteProfile
@@ -23,6 +25,8 @@ class Check:
     schema: Schema
     problems: tuple[str, ...]
     notes: tuple[str, ...]
+    # (label column, site) -> the site's spelling of each class that it holds, by the class's place
+    classes_held: Mapping[tuple[str, str], dict[int, Value]] = field(default_factory=dict)
 
     def raise_problems(self) -> None:
         if self.problems:
@@ -33,7 +37,7 @@ def check_tables(
     tables: Mapping[str, Table], options: TableOptions, min_rows: int = 5, min_count: int = 3
 ) -> Check:
     """Agree as a study would, but with messages that name files and rows and quote cells."""
-    profiles, problems = {}, []
+    profiles, values, problems = {}, {}, []
     for site, table in sorted(tables.items()):
         if len(table) < min_rows:
             problems.append(
@@ -41,17 +45,27 @@ def check_tables(
                 f"fewer than {min_rows}, a row could not hide in what the site sends."
             )
         try:
-            profiles[site] = profile_table(table, options, min_count)
+            profiles[site], values[site] = profile_table(table, options, min_count)
         except TableError as error:
             problems.append(str(error))
     if not profiles:
         return Check({}, Schema((), ()), tuple(problems), ())
     found = Negotiation(profiles, options, lambda s, name: telling_cell(tables[s], name, options))
-    problems += found.problems
-    notes = found.notes
+    schema = found.conclude(name_in_the_clear(values, found.to_name))
+    problems, notes, held = problems + found.problems, found.notes, {}
+    for label in schema.labels:
+        for site, own in values.items():
+            held[label.name, site] = _classes_held(label, own)
+        notes += spelling_notes(label, options, (([s], held[label.name, s]) for s in values))
     if not problems:
-        notes += [note for site in profiles for note in _rare_classes(tables[site], found.schema)]
-    return Check(profiles, found.schema, tuple(problems), tuple(notes))
+        notes += [note for site in profiles for note in _rare_classes(tables[site], schema)]
+    return Check(profiles, schema, tuple(problems), tuple(notes), held)
+
+
+def _classes_held(label: LabelColumn, site: SiteValues) -> dict[int, Value]:
+    column, known = site.columns.get(label.name), Lookup(label.classes)
+    names = (name for held in (column.values.values() if column else ()) for name in held.spellings)
+    return {place: name for name in names if (place := known.find(name)) is not None}
 
 
 def _rare_classes(table: Table, schema: Schema) -> Iterator[str]:
@@ -59,7 +73,7 @@ def _rare_classes(table: Table, schema: Schema) -> Iterator[str]:
     for column, cells in zip(label_columns(table, schema), unannounced.T, strict=True):
         if column is not None and cells.any():
             yield (
-                f"{table.describe_cell(cells.argmax(), column)} names a class that is too rare at "
-                f"every site to be announced ({counted(cells.sum(), 'such cell')} in this "
+                f"{table.describe_cell(cells.argmax(), column)} names a class that is too rare to "
+                f"leave its site ({counted(cells.sum(), 'such cell')} in this "
                 f"column). {RARE_CLASS_HINT}"
             )

@@ -24,6 +24,8 @@ _PERSONAL_NAME = re.compile(
     r"|(patient|participant|customer)([\W_]?(name|no\.?|number|code))?"
 )
 _REMARK_NAME = re.compile(r"(?i)(^|[\W_])(comment|remark|note|memo|description|free.?text)s?$")
+# An e-mail address, or as many digits as a telephone or account number has.
+_CONTACT = r"\S@\S+\.\S|(\p{Nd}[ ()./-]{0,3}){7}"
 _FEW_VALUES = 12  # a column with no more distinct values than this may be a list of options
 _MANY_VALUES = 20  # with more, that most of them are distinct is no accident of a small site
 _SENTENCE_WORDS = 4
@@ -74,6 +76,9 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
     dates = parse_quantities(table, column, "date", aliases)
     if _mostly_read(dates, filled):
         return Finding("date", first_fault(dates, "date"))
+    is_contact = pc.match_substring_regex(texts, _CONTACT).to_numpy(zero_copy_only=False)
+    if rows[is_contact].sum() > filled / 2:
+        return Finding("identifier")
 
     n_words = pc.count_substring(texts, " ").to_numpy() + 1
     one_off_sentences = np.count_nonzero((n_words >= _SENTENCE_WORDS) & (rows == 1))

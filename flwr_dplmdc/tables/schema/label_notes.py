@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flwr_dplmdc.tables.errors import listed, quoted
 from flwr_dplmdc.tables.parsing.spelling import BLANK_WORDS, Lookup, Value, loose_key
-from flwr_dplmdc.tables.schema.definition import Schema
+from flwr_dplmdc.tables.schema.definition import LabelColumn, Schema
+from flwr_dplmdc.tables.schema.options import TableOptions
 from flwr_dplmdc.tables.schema.site_profile import ColumnProfile
 from flwr_dplmdc.text import counted
 
@@ -13,6 +14,7 @@ _OTHER_SEPARATORS = re.compile(r"[,;/+&|]| or ")
 RARE_CLASS_HINT = (
     "Such cells are not learnt from. Correct them, or declare the class in the schema file."
 )
+SPELLING_HINT = "If they spell the same classes differently, add aliases to the schema file."
 _MANY_CLASSES = 20
 _BRACKETS = " []{}()'\""
 
@@ -22,13 +24,8 @@ def label_notes(
     classes: Sequence[Value],
     held: Mapping[str, ColumnProfile],
     separator: str,
-    all_declared: bool,
 ) -> list[str]:
-    notes = [
-        *(() if all_declared else _disjoint_spellings(held)),
-        *_unsplit_cells(classes, separator),
-        *_doubtful_classes(classes),
-    ]
+    notes = [*_unsplit_cells(classes, separator), *_doubtful_classes(classes)]
     if "na" not in Lookup(classes) and (words := sum(c.blank_words for c in held.values())):
         notes.append(
             f"NA, null or the like is read as blank in {counted(words, 'cell')}. "
@@ -51,29 +48,38 @@ def label_notes(
 def rare_class_notes(schema: Schema, unannounced: Iterable[float]) -> list[str]:
     """Report, from each label column's network-wide count, the cells that cannot be learnt from."""
     return [
-        f"Label column {quoted(label.name)}: a class that is too rare at every site to be "
-        f"announced is in {counted(int(cells), 'cell')}. {RARE_CLASS_HINT}"
+        f"Label column {quoted(label.name)}: a class that is too rare to leave its site "
+        f"is in {counted(int(cells), 'cell')}. {RARE_CLASS_HINT}"
         for label, cells in zip(schema.labels, unannounced, strict=True)
         if cells
     ]
 
 
-def _disjoint_spellings(held: Mapping[str, ColumnProfile]) -> Iterator[str]:
-    """Point out groups of sites that share no class, as when one writes Yes and another 1."""
-    groups: list[tuple[list[str], dict[str, Value]]] = []
-    for site, column in held.items():
-        sites, classes = [site], {loose_key(name): name for name in column.classes}
-        for group in [group for group in groups if group[1].keys() & classes.keys()]:
+def spelling_notes(
+    label: LabelColumn, options: TableOptions, held: Iterable[tuple[list[str], Iterable[int]]]
+) -> list[str]:
+    """Point out groups of sites that share no class, as when one writes Yes and another 1.
+
+    ``held`` has sets of classes that meet at a site, with that site's name where it is known.
+    """
+    groups: list[tuple[list[str], set[int]]] = []
+    for sites, places in held:
+        classes = set(places)
+        for group in [group for group in groups if group[1] & classes]:
             groups.remove(group)
             sites, classes = group[0] + sites, classes | group[1]
         if classes:
             groups.append((sites, classes))
-    if len(groups) > 1:
-        parts = [f"{listed(list(classes.values()))} at {listed(s)}" for s, classes in groups]
-        yield (
-            f"these sites have no class in common: {'; '.join(parts)}. "
-            "If they spell the same classes differently, add aliases to the schema file."
-        )
+    if len(groups) < 2 or set(label.classes) <= set(options.declaration(label.name).names):
+        return []
+    parts = [
+        listed([label.classes[i] for i in sorted(classes)]) + f" at {listed(sites)}" * bool(sites)
+        for sites, classes in groups
+    ]
+    return [
+        f"Label column {quoted(label.name)}: some sites have no class in common: "
+        f"{'; '.join(parts)}. {SPELLING_HINT}"
+    ]
 
 
 def _unsplit_cells(classes: Sequence[Value], separator: str) -> Iterator[str]:

@@ -1,29 +1,38 @@
-"""Describes a table at its site, by the rules for what may leave."""
+"""Describes a table at its site: the profile, which leaves, and the values, which stay."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from flwr_dplmdc.tables.errors import TableError, listed, quoted
 from flwr_dplmdc.tables.limits import MAX_NAMES
-from flwr_dplmdc.tables.parsing.cells import CellParser, factorise
-from flwr_dplmdc.tables.parsing.spelling import NUMBER, Lookup
-from flwr_dplmdc.tables.schema.kinds import find_kind
-from flwr_dplmdc.tables.schema.options import TableOptions
+from flwr_dplmdc.tables.parsing.cells import CellParser, factorise, text_cells
+from flwr_dplmdc.tables.parsing.spelling import NUMBER, Lookup, Value, loose_key
+from flwr_dplmdc.tables.schema.kinds import Finding, find_kind
+from flwr_dplmdc.tables.schema.naming import ColumnValues, Held, SiteValues
+from flwr_dplmdc.tables.schema.options import Declaration, TableOptions
 from flwr_dplmdc.tables.schema.site_profile import ColumnProfile, SiteProfile
 from flwr_dplmdc.tables.schema.vocabulary import read_vocabulary
 from flwr_dplmdc.tables.table import Table
-
-__all__ = ["SiteProfile", "profile_table", "telling_cell"]
+from flwr_dplmdc.text import counted
 
 _ANSWER = re.compile(r"(.+)_(?:recovered|confidence)(?:_[0-9]+)?", re.IGNORECASE)
+_DATE = re.compile(r"[0-9]+([-./])[0-9]+\1[0-9]+")
 _HEADER_CHECK_ROWS = 1000
+# An identifier with fewer values names something larger than a person, such as the site.
+_FEWEST_PERSONS = 5
 
 
-def profile_table(table: Table, options: TableOptions, min_count: int = 3) -> SiteProfile:
-    """Return what the server may know. A name is in it if declared or held by ``min_count`` rows.
+def profile_table(
+    table: Table, options: TableOptions, min_count: int = 3, known: Sequence[str] | None = None
+) -> tuple[SiteProfile, SiteValues]:
+    """Return what the server may know, and the classes and categories, which it may not.
 
+    Only a label column shows that a table's first row is a header and not a person's data. A table
+    without one is therefore profiled in the ``known`` columns alone; None stands for all.
     A fault in one column is recorded, not raised, so that the agreement can list them all.
     """
     labels = {
@@ -31,28 +40,42 @@ def profile_table(table: Table, options: TableOptions, min_count: int = 3) -> Si
         for name in options.labels or table.marked_labels
         if (column := table.find(name)) is not None
     }
-    if not labels and table.untyped:
-        _require_header(table)
+    if table.untyped:
+        _require_header(table, list(labels))
     ignored = {column: name for name in options.ignored if (column := table.find(name))}
     answers = _earlier_answers(table, options)
     not_features = {*labels, *ignored, *answers, *table.marked_labels, *table.withheld}
     notes = [f"a model's answers are not used as features: {listed(answers)}."] if answers else []
-    return SiteProfile(
+    dtypes = {c: dtype for c, dtype in table.frame.dtypes.items() if c not in not_features}
+    findings = {column: _find(table, column, dtype, options) for column, dtype in dtypes.items()}
+    identifiers = [column for column, found in findings.items() if found.kind == "identifier"]
+    identifiers += [c for c in ignored if find_kind(table, c, Declaration()).kind == "identifier"]
+    if not labels and known is not None:
+        findings, note = _keep_known(table, findings, known)
+        notes += note
+
+    persons = list(_persons(table, identifiers))
+    features, label_profiles, values = [], [], {}
+    for column, found in findings.items():
+        features.append(ColumnProfile(column, found.kind, problem=(found.fault or (0, ""))[1]))
+        # At a small site, most values of an ordinary category can be distinct.
+        if found.kind in ("category", "words") or (
+            found.kind == "text" and len(table) <= MAX_NAMES
+        ):
+            values[column] = _read_names(table, column, found.kind, options, min_count, persons)[1]
+    for column, name in labels.items():
+        if column not in ignored:
+            counts, values[name] = _read_names(table, column, "label", options, min_count, persons)
+            label_profiles.append(replace(counts, name=name))
+    profile = SiteProfile(
         rows=len(table),
-        features=tuple(
-            _profile_feature(table, column, dtype, options, min_count)
-            for column, dtype in table.frame.dtypes.items()
-            if column not in not_features
-        ),
-        labels=tuple(
-            replace(_profile_names(table, column, "label", options, min_count), name=name)
-            for column, name in labels.items()
-            if column not in ignored
-        ),
+        features=tuple(features),
+        labels=tuple(label_profiles),
         ignored=tuple(ignored.values()),
         notes=(*table.notes, *notes),
         min_count=min_count,
     )
+    return profile, SiteValues(values, min_count, knows_people=bool(persons))
 
 
 def telling_cell(table: Table, column: str, options: TableOptions) -> str:
@@ -68,37 +91,70 @@ def _earlier_answers(table: Table, options: TableOptions) -> list[str]:
     return [match[0] for match in found if match[1] in labels and match[0] not in labels]
 
 
-def _require_header(table: Table) -> None:
-    """Refuse a file that starts with a row of data, which would be sent as column names."""
+def _require_header(table: Table, labels: list[str]) -> None:
+    """Refuse a file that plainly starts with a row of data."""
     head = table.frame.head(_HEADER_CHECK_ROWS)
-    repeats = sum((head[name] == name).any() for name in table.names)
-    numbers = [name for name in table.names if NUMBER.fullmatch(name)]
+
+    def recurs(name: str) -> bool:
+        return bool((head[name] == name).any())
+
+    # A class may be named as its column is, so that alone proves nothing.
+    if not all(map(recurs, labels)):
+        return
+    others = [name for name in table.names if name not in labels]
+    numbers = [name for name in others if NUMBER.fullmatch(name) or _DATE.match(name)]
     whole = [int(name) for name in numbers if name.isdecimal() and len(name) < 6]
     counts_up = len(whole) == len(numbers) > 1 and (np.diff(whole) == 1).all()  # as years do
-    if repeats or (numbers and not counts_up):
-        raise TableError(
-            f"{table.source} has no label column, and its header looks like a row of data: "
-            f"{listed(table.names)}. The table must start with a row of column names.",
-            "its table has no label column, and its header looks like a row of data",
-        )
+    if any(map(recurs, others)) or (numbers and not counts_up):
+        subject = "has a header that" if labels else "has no label column, and its header"
+        raise _no_header(table, f"{subject} looks like a row of data")
 
 
-def _profile_feature(
-    table: Table, column: str, dtype: np.dtype, options: TableOptions, min_count: int
-) -> ColumnProfile:
+def _no_header(table: Table, problem: str) -> TableError:
+    return TableError(
+        f"{table.source} {problem}: {listed(table.names)}. "
+        "The table must start with a row of column names.",
+        f"its table {problem}",
+    )
+
+
+def _keep_known(
+    table: Table, findings: dict[str, Finding], known: Sequence[str]
+) -> tuple[dict[str, Finding], list[str]]:
+    found = set(map(table.find, known))
+    kept = {column: finding for column, finding in findings.items() if column in found}
+    if known and not kept:
+        raise _no_header(table, "has no label column, and none of the other sites' columns")
+    n_others = len(findings) - len(kept)
+    note = f"it has {counted(n_others, 'column')} that no site with labels has, left out."
+    return kept, [note] if known and n_others else []
+
+
+def _find(table: Table, column: str, dtype: np.dtype, options: TableOptions) -> Finding:
     declaration = options.declaration(column)
     if table.unnamed_features and dtype.kind in "biuf" and declaration.kind is None:
-        return ColumnProfile(column, "number")
-    finding = find_kind(table, column, declaration)
-    if finding.kind in ("category", "words"):
-        names = _profile_names(table, column, finding.kind, options, min_count).classes
-        return ColumnProfile(column, finding.kind, names)
-    return ColumnProfile(column, finding.kind, problem=finding.fault[1] if finding.fault else "")
+        return Finding("number")
+    return find_kind(table, column, declaration)
 
 
-def _profile_names(
-    table: Table, column: str, kind: str, options: TableOptions, min_count: int
-) -> ColumnProfile:
+def _persons(table: Table, identifiers: Iterable[str]) -> Iterator[np.ndarray]:
+    """Number the rows by each identifier that recurs. A row without one is a person by itself."""
+    for column in identifiers:
+        codes, texts = text_cells(table.frame[column])
+        if _FEWEST_PERSONS <= len(texts) < len(table):
+            is_blank = (pc.binary_length(pc.utf8_trim_whitespace(texts)).to_numpy() == 0)[codes]
+            own = np.where(is_blank, len(texts) + np.arange(len(table)), codes)
+            yield np.unique(own, return_inverse=True)[1]
+
+
+def _read_names(
+    table: Table,
+    column: str,
+    kind: str,
+    options: TableOptions,
+    min_count: int,
+    persons: Sequence[np.ndarray],
+) -> tuple[ColumnProfile, ColumnValues]:
     declaration = options.declaration(column)
     in_header = table.declared.get(column, ())
     separator = options.separator if kind == "label" else None
@@ -111,22 +167,23 @@ def _profile_names(
         len(parse(cell)) > 1 for cell in cells.values[:MAX_NAMES]
     ):
         raise _too_many_names(table, column)
-    vocabulary = read_vocabulary(cells, parse, table.untyped, min_count)
-    if len(vocabulary.held) > MAX_NAMES:
+    found = read_vocabulary(cells, parse, table.untyped, min_count, persons)
+    if len(found.held) > MAX_NAMES:
         raise _too_many_names(table, column)
-    listed_names = [name for cell in in_header for name in parse(cell)]
-    listed_lookup = Lookup(listed_names)
-    return ColumnProfile(
-        column,
-        kind,
-        (*listed_names, *(name for name in vocabulary.announced if name not in listed_lookup)),
-        exact=vocabulary.exact,
-        ambiguous=vocabulary.ambiguous,
-        blank=vocabulary.blank,
-        blank_words=vocabulary.blank_words,
-        unannounced=vocabulary.unannounced,
-        inseparable=vocabulary.inseparable,
-    )
+    listed_names: dict[str, list[Value]] = {}
+    for name in (name for cell in in_header for name in parse(cell)):
+        listed_names.setdefault(loose_key(name), []).append(name)
+    held = found.held | {
+        key: Held(names, found.held[key].people if key in found.held else 0, is_listed=True)
+        for key, names in listed_names.items()
+    }
+    declared = Lookup(declaration.names)
+    values = {
+        key: replace(own, is_declared=all(name in declared for name in own.spellings))
+        for key, own in held.items()
+    }
+    counts = found.exact, found.ambiguous, found.blank, found.blank_words, found.inseparable
+    return ColumnProfile(column, kind, *counts), ColumnValues(kind, values)
 
 
 def _too_many_names(table: Table, column: str) -> TableError:

@@ -1,10 +1,8 @@
-"""All that a site tells the server about its table: names, kinds and counts, and no cell."""
+"""All that a site tells the server about its table: its columns' names, kinds and counts."""
 
 import json
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
-
-from flwr_dplmdc.tables.parsing.spelling import Value
+from dataclasses import asdict, dataclass
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -13,12 +11,10 @@ class ColumnProfile:
 
     name: str
     kind: str  # "label", or as in kinds.Finding
-    classes: tuple[Value, ...] = ()  # the classes or categories that the site announces
     exact: int = 0
     ambiguous: int = 0
     blank: int = 0
     blank_words: int = 0  # blanks written as a word such as NA
-    unannounced: int = 0  # cells with a class that this site does not announce
     inseparable: bool = False  # some classes only ever appear together
     problem: str = ""  # continues "A cell ..."
 
@@ -45,9 +41,5 @@ class SiteProfile:
     @classmethod
     def from_json(cls, text: str) -> Self:
         data = json.loads(text)
-        columns = {key: tuple(map(_column, data[key])) for key in ("features", "labels")}
+        columns = {k: tuple(ColumnProfile(**c) for c in data[k]) for k in ("features", "labels")}
         return cls(**data | columns | {key: tuple(data[key]) for key in ("ignored", "notes")})
-
-
-def _column(data: dict[str, Any]) -> ColumnProfile:
-    return replace(ColumnProfile(**data), classes=tuple(data["classes"]))

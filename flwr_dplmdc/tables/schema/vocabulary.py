@@ -1,8 +1,11 @@
-"""Which of a column's classes or categories a site may announce, and how its cells divide."""
+"""A column's classes or categories at one site: who holds each, and how its cells divide."""
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from flwr_dplmdc.tables.parsing.cells import CellParser, Factorised
 from flwr_dplmdc.tables.parsing.spelling import (
@@ -14,6 +17,7 @@ from flwr_dplmdc.tables.parsing.spelling import (
     exact_key,
     loose_key,
 )
+from flwr_dplmdc.tables.schema.naming import Held
 
 _LONGEST_CODE = 2
 _REGION_CODE = re.compile(r"(?!NA|NO|OK)[A-Z]{2}")
@@ -21,52 +25,60 @@ _REGION_CODE = re.compile(r"(?!NA|NO|OK)[A-Z]{2}")
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """A column's names at one site. Only ``announced`` and the counts may leave it."""
+    """A column's names at one site. Only the counts of cells may leave it."""
 
-    announced: tuple[Value, ...]
-    held: Counter[str]  # loose key -> the rows that name it; local
+    held: dict[str, Held]  # by loose key
     exact: int
     ambiguous: int
     blank: int
     blank_words: int  # the blanks that were written as a word such as NA
-    unannounced: int  # cells with a name that this site does not announce
     inseparable: bool  # some names only ever appear together, as the halves of one name would
 
 
 def read_vocabulary(
-    cells: Factorised, parse: CellParser, untyped: bool, min_count: int
+    cells: Factorised,
+    parse: CellParser,
+    untyped: bool,
+    min_count: int,
+    persons: Sequence[np.ndarray] = (),
 ) -> Vocabulary:
-    """Count a column's names, and announce those that ``min_count`` rows hold."""
-    parsed = [(parse(v), int(n)) for v, n in zip(cells.values, cells.counts, strict=True) if n]
-    blank_words = _words_for_blank([names for names, _ in parsed], parse) if untyped else set()
+    """Count a column's names. Each of ``persons`` numbers the rows by whom they are about."""
+    counts = cells.counts
+    parsed = {int(code): parse(cells.values[code]) for code in np.flatnonzero(counts)}
+    blank_words = _words_for_blank(list(parsed.values()), parse) if untyped else set()
     spellings: defaultdict[str, Counter[Value]] = defaultdict(Counter)
+    codes_of: defaultdict[str, list[int]] = defaultdict(list)
     rows_by_set: Counter[frozenset[str]] = Counter()
     written_blanks = 0
-    for names, rows in parsed:
-        by_key = {loose_key(name): name for name in names}
+    for code, names in parsed.items():
+        by_key, rows = {loose_key(name): name for name in names}, int(counts[code])
         if by_key and by_key.keys() <= blank_words:
             by_key, written_blanks = {}, written_blanks + rows
         rows_by_set[frozenset(by_key)] += rows
         for key, name in by_key.items():
             spellings[key][name] += rows
+            codes_of[key].append(code)
 
-    announced = {
-        key: _spellings_to_announce(key, counts, min_count)
-        for key, counts in spellings.items()
-        if counts.total() >= min_count and key not in BLANK_MARKS
-    }
-    known = announced.keys() | {key for key in spellings if key in parse.known}
+    people = {key: own.total() for key, own in spellings.items()}
+    for person in persons:
+        pairs = np.unique(cells.codes.astype(np.int64) * len(person) + person)
+        starts = np.searchsorted(pairs, np.arange(len(counts) + 1) * len(person))
+        for key, codes in codes_of.items():
+            holders = np.concatenate([pairs[starts[c] : starts[c + 1]] for c in codes])
+            people[key] = min(people[key], len(np.unique(holders % len(person))))
+    common = {key for key in spellings if people[key] >= min_count or key in parse.known}
     sets_by_name = Counter(key for keys in rows_by_set for key in keys)
     return Vocabulary(
-        announced=tuple(name for key in sorted(announced) for name in announced[key]),
-        held=Counter({key: counts.total() for key, counts in spellings.items()}),
+        held={
+            key: Held(_spellings(key, spellings[key], min_count), people[key])
+            for key in sorted(spellings.keys() - BLANK_MARKS)
+        },
         exact=sum(rows for keys, rows in rows_by_set.items() if len(keys) == 1),
         ambiguous=sum(rows for keys, rows in rows_by_set.items() if len(keys) > 1),
         blank=rows_by_set[frozenset()],
         blank_words=written_blanks,
-        unannounced=sum(rows for keys, rows in rows_by_set.items() if not keys <= known),
         inseparable=any(
-            len(keys) > 1 and keys <= known and all(sets_by_name[key] == 1 for key in keys)
+            len(keys) > 1 and keys <= common and all(sets_by_name[key] == 1 for key in keys)
             for keys in rows_by_set
         ),
     )
@@ -84,7 +96,7 @@ def _words_for_blank(cells: list[list[Value]], parse: CellParser) -> set[str]:
     return words
 
 
-def _spellings_to_announce(key: str, counts: Counter[Value], min_count: int) -> list[Value]:
+def _spellings(key: str, counts: Counter[Value], min_count: int) -> list[Value]:
     """Return a name's commonest spelling, or each spelling of a code such as AA, Aa and aa."""
     by_case: defaultdict[str, list[Value]] = defaultdict(list)
     for name in sorted(counts, key=lambda n: (isinstance(n, str), -counts[n], str(n).swapcase())):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from flwr.app import MessageType, RecordDict
@@ -138,12 +139,15 @@ class SecureModels(SiteModels):
         shares = {s: n / n_examples if n_examples else 1 / len(counts) for s, n in counts.items()}
         sums.append(Sum(protocol.REPLY, shares, None, self._fixed_point))
         sums.append(Sum(protocol.SQUARES, shares, None, WIDE))
-        nothing = dict.fromkeys(counts)
-        added = self.sums.exchange(nothing, self._timeout, sums, uses, on_missing=_WHILE_MIXING)
+        nothing = dict.fromkeys(counts, RecordDict())
+        ask = partial(
+            self.sums.exchange, nothing, self._timeout, on_missing=_WHILE_MIXING, idle=counts
+        )
+        added = ask(sums, uses)
         self._start_from_average(added.lost_state)
         if not added.is_complete:
             return added.replies.failures
-        delivered = self.sums.exchange(nothing, self._timeout, on_missing=_WHILE_MIXING)
+        delivered = ask()
         if totals := delivered.opened.get(added.number):
             self._take_average(totals[protocol.REPLY], float(totals[protocol.SQUARES]["squares"]))
         else:

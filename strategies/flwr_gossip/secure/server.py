@@ -4,7 +4,7 @@ import json
 import math
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -78,14 +78,15 @@ class MaskedSums:
 
     def exchange(
         self,
-        contents: Mapping[str, RecordDict | None],
+        contents: Mapping[str, RecordDict],
         timeout: float,
         sums: Sequence[Sum] = (),
         models: Mapping[str, ModelUse] | None = None,
         message_type: str = MessageType.TRAIN,
         on_missing: OnMissing = SKIP,
+        idle: Collection[str] = (),
     ) -> Exchange:
-        """Ask each site to call its client with its content, if it has any, and add to its sums."""
+        """Ask each site to call its client, unless it is ``idle``, and to add to its sums."""
         self.number += 1
         parts = [sum_.parts(self.keys) for sum_ in sums]
         asked: defaultdict[str, list[Part]] = defaultdict(list)
@@ -93,7 +94,9 @@ class MaskedSums:
             for site in sum_.weights:
                 asked[site].append(own[site])
         requests = {
-            site: self._request(site, content, (models or {}).get(site), asked[site])
+            site: self._request(
+                site, content, site not in idle, (models or {}).get(site), asked[site]
+            )
             for site, content in contents.items()
         }
         replies = self.roster.exchange(requests, timeout, message_type, on_missing)
@@ -117,7 +120,8 @@ class MaskedSums:
     def _request(
         self,
         site: str,
-        content: RecordDict | None,
+        content: RecordDict,
+        calls: bool,
         model: ModelUse | None,
         sums: list[Part],
     ) -> RecordDict:
@@ -128,11 +132,11 @@ class MaskedSums:
             self.keys.get(site, ""),
             self._answered.get(site, -1),
             outcome,
-            content is not None,
+            calls,
             model,
             sums,
         )
-        return protocol.attach(content or RecordDict(), request, delivered)
+        return protocol.attach(content, request, delivered)
 
     def _read(self, replies: Replies) -> Answers:
         """Take the secure part out of each reply, and note the sites' keys."""

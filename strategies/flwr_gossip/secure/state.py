@@ -80,7 +80,7 @@ class MemoryStore:
 
 
 class FileStore:
-    """The state in a file, which outlasts a restart. It holds a private key: guard its folder."""
+    """The state in a file, which outlasts a restart."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -92,6 +92,7 @@ class FileStore:
             return None
 
     def save(self, state: SiteState) -> None:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds a private key
         write_npz(self._path, state.to_arrays())
 
 

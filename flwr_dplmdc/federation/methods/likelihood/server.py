@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from flwr_gossip import ConsensusADMM
+from flwr_gossip.secure.fixed_point import FixedPoint
 
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.federation.methods.interface import Arrays, Fit, Problem
+from flwr_dplmdc.federation.methods.interface import Arrays, Fit, Problem, mean_predictor
+from flwr_dplmdc.federation.methods.likelihood import tasks
 from flwr_dplmdc.federation.methods.likelihood.settings import LikelihoodSettings
 from flwr_dplmdc.learning.features import FeatureMap, maps_to_arrays
-from flwr_dplmdc.learning.likelihood.basis import Eigenbasis
+from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, kernel_whitening
 from flwr_dplmdc.learning.likelihood.design import COUPLING, Design
 from flwr_dplmdc.learning.likelihood.held_out import Folds
 from flwr_dplmdc.learning.likelihood.label_correlation import candidate_weights, sharpness
-from flwr_dplmdc.learning.likelihood.local_round import RoundConfig, data_metric
+from flwr_dplmdc.learning.likelihood.local_round import RoundConfig, data_metric, stacked_predictor
 from flwr_dplmdc.learning.likelihood.maps import FeatureDistribution, draw_sketch, principal_axes
 from flwr_dplmdc.learning.likelihood.relevance import feature_weights
 from flwr_dplmdc.learning.likelihood.tuner import Tuner
-from flwr_dplmdc.learning.scaling import better_grid
 from flwr_dplmdc.summary import HeldOutScore
 
 if TYPE_CHECKING:
     from flwr_dplmdc.federation.server.network import Network
+    from flwr_dplmdc.federation.server.strategy import Scores
 
 # On a sum of losses and features of total variance 1, a penalty is a prior's precision, so the
 # same ones serve any number of rows.
@@ -38,6 +39,8 @@ MOST_COUPLED_CLASSES = 256
 SETTINGS = LikelihoodSettings
 DEFAULT_ROUNDS = 45
 RELAXATION = 1.7
+# Weights are float32, on features of total variance 1: steps of 6e-5, for values up to 65,000.
+WEIGHTS = FixedPoint(32, 14)
 
 
 def learn(network: Network, problem: Problem) -> Fit:
@@ -48,32 +51,36 @@ def learn(network: Network, problem: Problem) -> Fit:
         penalties |= {name: [AMPLE_PENALTY] for name in settings.views}
     tuner = Tuner(design, penalties, settings.coupling, settings.joint_decoding)
     most_rounds, is_linked = problem.max_rounds or DEFAULT_ROUNDS, network.has_edges
-    start = design.zeros(penalties)
-    gossip = network.gossip("learn", start, most_rounds, ConsensusADMM(RELAXATION))
+    gossip = network.gossip(
+        design.zeros(penalties), most_rounds, ConsensusADMM(RELAXATION), WEIGHTS
+    )
 
-    while gossip.n_rounds < most_rounds and not tuner.has_settled(is_linked):
-        if places := tuner.drop_idle_members():
-            gossip.transform(partial(_keep, places))
+    def config() -> RoundConfig:
         n_sites = len(network.rows)
         sharers = n_sites if is_linked else 1
-        config = RoundConfig(
+        return RoundConfig(
             {name: [each / sharers for each in own] for name, own in tuner.penalties.items()},
             tuner.shares.tolist(),
             tuner.coupling_choice,
             (data_metric(n_cells) / n_sites).tolist(),
+            tuner.is_coupled,
+            tuner.is_joint,
         )
-        scores = gossip.round("improve", asdict(config)).scores
-        tuner.observe(scores, len(network.rows))
-        gossip.report_loss(scores["loss"].sum() / max(scores["cells"].sum(), 1))
-        if problem.observer:
-            each = gossip.site_arrays().items()
-            problem.observer(gossip.n_rounds, {site: tuner.predictor(own) for site, own in each})
 
-    at_sites = gossip.site_arrays()
-    mean = {n: np.mean([own[n] for own in at_sites.values()], axis=0) for n in tuner.penalties}
+    asked, last = [], None
+    while gossip.n_rounds < most_rounds and not tuner.has_settled(is_linked):
+        places = tuner.drop_idle_members()
+        asked.append((tuner.members, tuner.shares))
+        if scores := gossip.round(tasks.IMPROVE, config(), keep=places):
+            tuner.observe(scores.total, *asked[scores.round])
+            last = _reported(scores)
+
+    final = config()
+    total, scores = gossip.finish(tasks.FINISH, final)
+    last = _reported(scores) if scores else last
     return Fit(
-        {site: tuner.predictor(own) for site, own in at_sites.items()},
-        tuner.predictor(mean),
+        mean_predictor(stacked_predictor(design, design.zeros(tuner.penalties), final), total),
+        int(total["n_sites"]),
         converged=tuner.has_settled(is_linked),
         settings={
             "map_size": settings.map_size,
@@ -83,8 +90,13 @@ def learn(network: Network, problem: Problem) -> Fit:
             "joint_decoding": tuner.is_joint,
         },
         chosen=[_chosen(tuner, q, strength) for q, strength in enumerate(correlation_strengths)],
-        held_out=[_held_out(scores, q, tuner.is_joint) for q in range(len(problem.columns))],
+        held_out=[_held_out(last, q, tuner.is_joint) for q in range(len(n_cells))] if last else (),
     )
+
+
+def _reported(scores: Scores) -> Arrays:
+    scores.report_loss(scores.total["loss"].sum() / max(scores.total["cells"].sum(), 1))
+    return scores.total
 
 
 def _penalties(problem: Problem) -> dict[str, list[float]]:
@@ -112,21 +124,11 @@ def _agree(network: Network, problem: Problem) -> tuple[Design, np.ndarray, list
     settings, columns = problem.settings, problem.columns
     rng = np.random.default_rng(problem.seed)
     sketch = draw_sketch(len(problem.scaling.mean), rng)
-    sums = network.total("describe", maps_to_arrays([], problem.scaling) | {"sketch": sketch})
-    scaling = problem.scaling.with_ranks(sums["histogram"])
-    axes = principal_axes(sums["products"] / sum(network.rows.values()), sketch)
+    sums = network.total(tasks.DESCRIBE, tasks.Among(len(network.rows)), {"sketch": sketch})
+    scaling, axes = problem.scaling, principal_axes(sums["products"] / sums["n_rows"], sketch)
     relevance = feature_weights(sums["excess"], float(sums["excess_variance"]))
-    distribution = FeatureDistribution(scaling, better_grid(sums["histogram"])[0], relevance, *axes)
-    maps = _draw_maps(distribution, settings, rng)
-
-    moments = network.total("measure maps", maps_to_arrays(list(maps.values()), scaling))
-    n_rows = sum(network.rows.values())
-    bases = {
-        name: Eigenbasis.from_moments(
-            own, moments[f"sum_{i}"] / n_rows, moments[f"products_{i}"] / n_rows
-        )
-        for i, (name, own) in enumerate(maps.items())
-    }
+    maps = _draw_maps(FeatureDistribution(scaling, problem.shares, relevance, *axes), settings, rng)
+    bases = _measure_maps(network, maps, problem)
 
     pairs = [sums[f"pairs_{q}"] for q in range(len(columns))]
     weighted = [candidate_weights(own, settings.label_correlation) for own in pairs]
@@ -146,6 +148,26 @@ def _agree(network: Network, problem: Problem) -> tuple[Design, np.ndarray, list
     return design, sums["cells"], strengths
 
 
+def _measure_maps(
+    network: Network, maps: dict[str, FeatureMap], problem: Problem
+) -> dict[str, Eigenbasis]:
+    arrays = maps_to_arrays(list(maps.values()), problem.scaling)
+    for i, own in enumerate(maps.values()):
+        if own.activation == "gaussian":
+            arrays[f"whitening_{i}"] = kernel_whitening(own)
+    total = network.total(tasks.MEASURE_MAPS, tasks.Among(len(network.rows)), arrays)
+    n_rows = total["n_rows"]
+    return {
+        name: Eigenbasis.from_moments(
+            total[f"sum_{i}"] / n_rows,
+            total[f"products_{i}"] / n_rows,
+            float(np.sqrt(total[f"noise_{i}"]) / n_rows),
+            arrays.get(f"whitening_{i}"),
+        )
+        for i, name in enumerate(maps)
+    }
+
+
 def _draw_maps(
     distribution: FeatureDistribution, settings: LikelihoodSettings, rng: np.random.Generator
 ) -> dict[str, FeatureMap]:
@@ -158,10 +180,6 @@ def _draw_maps(
         "steps": partial(distribution.step_map, size=size, rng=rng),
     }
     return {name: makers[name](view) for name, view in settings.views.items()}
-
-
-def _keep(places: dict[str, list[int]], arrays: Arrays) -> Arrays:
-    return {name: arrays[name][kept] for name, kept in places.items()}
 
 
 def _chosen(tuner: Tuner, column: int, correlation_strength: float) -> dict[str, Any]:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.federation.methods.interface import Arrays, Fit, Problem, require_number
+from flwr_dplmdc.federation.methods.interface import Fit, Problem, mean_predictor, require_number
+from flwr_dplmdc.federation.methods.paper import tasks
+from flwr_dplmdc.federation.protocol import NoSettings
+from flwr_dplmdc.federation.sketch import mean_sketch, relative_distance
 from flwr_dplmdc.learning.paper.basis import FourierBasis
 from flwr_dplmdc.learning.paper.induction import curvature
-from flwr_dplmdc.learning.predictor import Predictor
 
 if TYPE_CHECKING:
-    from flwr_dplmdc.federation.server.network import Gossip, Network
+    from flwr_dplmdc.federation.server.network import Network
+    from flwr_dplmdc.federation.server.strategy import Scores
 
 DEFAULT_ROUNDS = 150
 RECOVERY_ROUNDS = 40
@@ -77,44 +79,47 @@ def learn(network: Network, problem: Problem) -> Fit:
     n_rounds = problem.max_rounds or DEFAULT_ROUNDS
     rng = np.random.default_rng(problem.seed)
     basis = _agree_on_basis(network, problem, settings, rng)
-    spread_per_row = float(network.total("curvature")["spread"][0]) / sum(network.rows.values())
+    spread = network.total(tasks.CURVATURE, NoSettings())
+    spread_per_row = float(spread["spread"] / spread["n_rows"])
 
     factors = {
         "A": rng.standard_normal((settings.n_anchors, settings.anchor_rank), dtype=np.float32),
         "B": np.zeros((settings.anchor_rank, n_codes), dtype=np.float32),
     }
-    gossip = network.gossip("learn", factors, RECOVERY_ROUNDS + n_rounds)
+    gossip = network.gossip(factors, RECOVERY_ROUNDS + n_rounds)
     for tau in range(RECOVERY_ROUNDS):
-        gossip.round("recover", {"trust": math.exp(-TRUST_DECAY * tau)})
+        gossip.round(
+            tasks.RECOVER, tasks.Recovery(math.exp(-TRUST_DECAY * tau)), has_classifier=False
+        )
 
-    def start_induction(arrays: Arrays) -> Arrays:
-        weights = np.zeros((settings.n_fourier + 1, n_codes), dtype=np.float32)
-        return {"Z": arrays["A"] @ arrays["B"], "w": weights}
+    halfway: np.ndarray | float = 0.0
 
-    def predictors(weights: Arrays) -> dict[str, Predictor]:
-        return {site: basis.predictor(w, problem.columns) for site, w in weights.items()}
+    def observe(scores: Scores | None) -> None:
+        nonlocal halfway
+        if scores and "objective" in scores.total:
+            scores.report_loss(float(scores.total["objective"]))
+            if RECOVERY_ROUNDS < scores.round <= RECOVERY_ROUNDS + n_rounds // 2:
+                halfway = mean_sketch(scores.total, "w")
 
-    gossip.transform(start_induction)
     for t in range(n_rounds):
-        if t == n_rounds // 2:
-            halfway = _mean(_weights(gossip))
         gammas = _site_gammas(settings, network)
         # One step for all: a site that took its own longest would count for more than its rows.
         # It shrinks to nothing, since sites stay apart in proportion to it.
         largest_spread = spread_per_row * max(network.rows.values())
         step = (1 - t / n_rounds) / curvature(largest_spread, **gammas)
-        request = {"gammas": gammas, "step": step, "subspace_size": settings.subspace_size}
-        gossip.report_loss(gossip.round("descend", request).scores["objective"][0])
-        if problem.observer:
-            problem.observer(t + 1, predictors(_weights(gossip)))
+        descent = tasks.Descent(gammas, step, settings.subspace_size)
+        observe(gossip.round(tasks.DESCEND, descent, new_layout=t == 0))
 
-    weights = _weights(gossip)
-    mean = _mean(weights)
-    agreed = not network.has_edges or _distance(weights.values(), mean) <= AGREEMENT
+    total, scores = gossip.finish(tasks.FINISH, NoSettings())
+    observe(scores)
+    mean = mean_sketch(total, "w")
+    is_agreed = not network.has_edges or relative_distance(total, ["w"]) <= AGREEMENT
+    is_settled = np.linalg.norm(mean - halfway) <= SETTLED * np.linalg.norm(mean)
+    zeros = np.zeros((settings.n_fourier + 1, n_codes), np.float32)
     return Fit(
-        predictors(weights),
-        basis.predictor(mean, problem.columns),
-        converged=agreed and _distance([halfway], mean) <= SETTLED,
+        mean_predictor(basis.predictor(zeros, problem.columns), total),
+        int(total["n_sites"]),
+        converged=bool(is_agreed and is_settled),
         settings=asdict(settings),
     )
 
@@ -126,7 +131,8 @@ def _agree_on_basis(
         problem.scaling, settings.n_fourier, settings.n_anchors, settings.bandwidth, rng
     )
     network.share(basis.to_arrays())
-    basis = replace(basis, centre=network.total("centre")["waves"] / sum(network.rows.values()))
+    total = network.total(tasks.CENTRE, NoSettings())
+    basis = replace(basis, centre=total["waves"] / total["n_rows"])
     network.share(basis.to_arrays())
     return basis
 
@@ -135,17 +141,3 @@ def _site_gammas(settings: PaperSettings, network: Network) -> dict[str, float]:
     n_rows, n_sites = sum(network.rows.values()), len(network.rows)
     divisors = {"a": n_rows, "b": n_rows, "c": n_rows, "d": n_sites, "e": n_sites}
     return {f"gamma_{k}": float(getattr(settings, f"gamma_{k}") / n) for k, n in divisors.items()}
-
-
-def _weights(gossip: Gossip) -> Arrays:
-    return {site: arrays["w"] for site, arrays in gossip.site_arrays().items()}
-
-
-def _mean(weights: Arrays) -> np.ndarray:
-    return np.mean(list(weights.values()), axis=0)
-
-
-def _distance(models: Iterable[np.ndarray], mean: np.ndarray) -> float:
-    """Return the models' root-mean-square distance from ``mean``, relative to its size."""
-    distance = np.sqrt(np.mean([np.square(w - mean).sum() for w in models]))
-    return float(distance / max(np.linalg.norm(mean), 1e-30))

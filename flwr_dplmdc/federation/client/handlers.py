@@ -1,0 +1,80 @@
+"""Which function answers which task."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from flwr_gossip.npz import Arrays, group
+
+from flwr_dplmdc.federation import protocol, tasks
+from flwr_dplmdc.federation.client import naming, results, rows
+from flwr_dplmdc.federation.client.site import Workspace
+from flwr_dplmdc.federation.methods import load_half
+from flwr_dplmdc.federation.methods.interface import Reply, own_weights
+from flwr_dplmdc.federation.protocol import Task
+from flwr_dplmdc.federation.sketch import sketch
+
+if TYPE_CHECKING:
+    from flwr_dplmdc.model import Model
+
+_HANDLERS: dict[Task, Callable[[Workspace, Arrays, Any], Reply]] = {
+    tasks.GREET: naming.greet,
+    tasks.DEAL_KEYS: naming.deal_keys,
+    tasks.VOTE: naming.vote,
+    tasks.COUNT_VOTES: naming.count_votes,
+    tasks.ANNOUNCE: naming.announce,
+    tasks.COUNT: rows.count,
+    tasks.MOMENTS: rows.sum_moments,
+    tasks.HISTOGRAM: rows.sum_histogram,
+}
+
+
+def answer(work: Workspace, name: str, settings: str, arrays: Arrays) -> tuple[Task, Reply]:
+    """Run the task of this name, and return it with all that it would release."""
+    work.require_unchanged()
+    if work.header.results_id:
+        results.require_free(work)
+    for kind in protocol.SUPPLIES:
+        if supply := group(kind, arrays):
+            work.store.save(kind, work.header.supplies[kind], supply)
+    for task, handler in _HANDLERS.items():
+        if task.name == name:
+            return task, handler(work, arrays, task.settings_type(**json.loads(settings)))
+    not_for_methods = (tasks.KEY, *(f"{kind}/" for kind in protocol.SUPPLIES))
+    arrays = {key: values for key, values in arrays.items() if not key.startswith(not_for_methods)}
+    method = load_half(work.header.about["method"], "client")
+    (task,) = (task for task in (*method.HANDLERS, method.FINISH) if task.name == name)
+    return task, _learn(work, method, task, arrays, task.settings_type(**json.loads(settings)))
+
+
+def _learn(
+    work: Workspace, method: ModuleType, task: Task, arrays: Arrays, settings: object
+) -> Reply:
+    own, version = rows.blurred_rows(work), json.dumps(work.header.supplies)
+    learner = work.cached(
+        "learner", version, lambda: method.Learner(own, work.supply(protocol.SHARED))
+    )
+    if tasks.SKETCHES not in task.releases:
+        return method.HANDLERS[task](learner, arrays, settings)
+    weights = own_weights(arrays)
+    model = partial(_model, work, learner, weights, settings)
+    if work.site.observer and work.header.round:
+        work.site.observer(work.header.round, model)
+    if task is not method.FINISH:
+        return method.HANDLERS[task](learner, arrays, settings) | sketch(weights)
+    final = model()
+    if work.site.observer:
+        work.site.observer(None, lambda: final)
+    if work.folder:
+        results.keep_results(work, final)
+    return {**final.predictor.learnt(), **sketch(weights)}
+
+
+def _model(work: Workspace, learner: Any, weights: Arrays, settings: object) -> Model:
+    from flwr_dplmdc.model import Model
+
+    return Model(work.schema(), learner.predictor(weights, settings), about=work.header.about)

@@ -1,0 +1,114 @@
+"""From a site's table to the blurred rows that a method learns from, and the sums on the way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from flwr_gossip.npz import Arrays
+
+from flwr_dplmdc.federation import protocol
+from flwr_dplmdc.federation.client.site import Workspace
+from flwr_dplmdc.federation.methods.interface import Reply, Rows
+from flwr_dplmdc.federation.protocol import NoSettings, logger
+from flwr_dplmdc.learning.blur import blur, crowd_sizes, unusual_cells
+from flwr_dplmdc.learning.columns import Columns
+from flwr_dplmdc.learning.features import maps_from_arrays
+from flwr_dplmdc.learning.noise import Noise
+
+# With more classes than this, nobody looks for two spellings of the same few.
+MOST_CLASSES_COMPARED = 100
+
+
+def count(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
+    encoded, most = _encoded(work), work.rules.min_count
+    columns = Columns(work.schema().class_counts)
+    reply: Reply = {
+        "unusual": np.minimum(unusual_cells(encoded["features"], most).sum(axis=0), most),
+        "labelled": np.minimum(columns.labelled(encoded["candidates"]).sum(axis=0), most),
+        "unannounced": encoded["unannounced"],
+    }
+    for q, held in enumerate(columns.split(encoded["classes_held"])):
+        if len(held) <= MOST_CLASSES_COMPARED:
+            reply[f"together_{q}"] = np.outer(held, held)
+    return reply
+
+
+def sum_moments(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
+    shown = _shown(work)
+    sums = shown.noise.moments(shown.features)
+    # The sum and the sum of squares of two values give both away.
+    enough = sums["count"] >= work.rules.min_count
+    return {name: np.where(enough, values, 0) for name, values in sums.items()}
+
+
+def sum_histogram(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
+    shown, scaling = _shown(work), maps_from_arrays(work.supply(protocol.PREPARATION))[1]
+    counted = shown.noise.counted("histogram", shown.features.shape)
+    return {"histogram": scaling.histogram(shown.features, counted)}
+
+
+def blurred_rows(work: Workspace) -> Rows:
+    """Return the only rows that a method is given."""
+
+    def make() -> Rows:
+        shown, preparation = _shown(work), work.supply(protocol.PREPARATION)
+        scaling, histogram = maps_from_arrays(preparation)[1], preparation["histogram"]
+        noise, min_count = shown.noise.given(histogram.tobytes()), work.rules.min_count
+        crowds = crowd_sizes(shown.candidates, shown.columns)
+        return Rows(
+            work.site.name,
+            blur(shown.features, crowds, scaling, histogram, min_count, noise),
+            shown.candidates,
+            shown.columns,
+            scaling,
+            min_count,
+            noise.given(work.header.variant.encode()),
+        )
+
+    return work.cached("rows", work.header.supplies[protocol.PREPARATION], make)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shown:
+    features: np.ndarray
+    candidates: np.ndarray
+    columns: Columns
+    noise: Noise
+
+
+def _shown(work: Workspace) -> _Shown:
+    """Blank the cells of which the whole network has too few: any sum would single them out."""
+    encoded, counts, least = _encoded(work), work.supply(protocol.PREPARATION), work.rules.min_count
+    features, columns = encoded["features"], Columns(work.schema().class_counts)
+    if len(scarce := np.flatnonzero((counts["unusual"] > 0) & (counts["unusual"] < least))):
+        features = features.copy()
+        own = features[:, scarce]
+        features[:, scarce] = np.where(unusual_cells(own, least), np.nan, own)
+    candidates = encoded["candidates"] | (counts["labelled"] < least)[columns.owner]
+    return _Shown(
+        features, candidates, columns, Noise(encoded["secret"].tobytes(), work.rules.noise)
+    )
+
+
+def _encoded(work: Workspace) -> Arrays:
+    def encode() -> Arrays:
+        from flwr_dplmdc.tables.encoding import encode_features, encode_labels
+
+        table, schema = work.read(), work.schema()
+        features, labels = encode_features(table, schema), encode_labels(table, schema)
+        if work.site.state_dir and (n_cells := int(labels.unannounced.sum())):
+            logger.warning(
+                "Site %r: %d label cells hold a class that is too rare to leave the site, so they "
+                "teach nothing and will be left as typed.",
+                work.site.name,
+                n_cells,
+            )
+        secret = Noise.of_rows(features, labels.candidates, work.rules.noise).secret
+        return {
+            "features": features,
+            "candidates": labels.candidates,
+            "classes_held": labels.named.any(axis=0),
+            "unannounced": labels.unannounced.sum(axis=0),
+            "secret": np.frombuffer(secret, np.uint8),
+        }
+
+    return work.stored("rows", work.header.supplies[protocol.SCHEMA], encode)

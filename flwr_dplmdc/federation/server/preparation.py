@@ -1,0 +1,72 @@
+"""The totals that every method starts from, and with which the sites blur their rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from flwr_gossip.npz import Arrays, to_json_array
+
+from flwr_dplmdc.errors import StudyError
+from flwr_dplmdc.federation import protocol, tasks
+from flwr_dplmdc.federation.protocol import NoSettings
+from flwr_dplmdc.federation.server.greeting import digest
+from flwr_dplmdc.federation.server.network import Network
+from flwr_dplmdc.learning.features import maps_to_arrays
+from flwr_dplmdc.learning.scaling import Scaling, better_grid
+from flwr_dplmdc.tables.errors import quoted
+from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
+from flwr_dplmdc.tables.schema.label_notes import rare_class_notes, spelling_notes
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    scaling: Scaling
+    shares: np.ndarray  # (features, grid points), the histograms
+    notes: list[str]
+
+
+def prepare(network: Network, schema: Schema, options: TableOptions) -> Preparation:
+    exchanges = network.exchanges
+    exchanges.supply(protocol.SCHEMA, {"json": to_json_array(schema.to_json())})
+    counts = network.total(tasks.COUNT, NoSettings())
+    supply = {name: counts[name] for name in ("unusual", "labelled")}
+    exchanges.supply(protocol.PREPARATION, supply)
+
+    moments = network.total(tasks.MOMENTS, NoSettings())
+    # Its noise follows from every site's rows, so other rows give other moments.
+    exchanges.header.results_id = digest(exchanges.checkpoint.notes["id"], moments["sum"].tolist())
+    scaling = Scaling.from_moments(moments)
+    exchanges.supply(protocol.PREPARATION, supply | maps_to_arrays([], scaling))
+
+    histogram = network.total(tasks.HISTOGRAM, NoSettings())["histogram"]
+    scaling, (shares, is_log) = scaling.with_ranks(histogram), better_grid(histogram)
+    supply["histogram"] = np.where(is_log[:, None], histogram[1], histogram[0]).astype(np.int32)
+    exchanges.supply(protocol.PREPARATION, supply | maps_to_arrays([], scaling))
+    return Preparation(scaling, shares, list(_notes(network, schema, options, counts)))
+
+
+def require_same_rows(network: Network) -> None:
+    """A site that has lost its state has also forgotten which file it began with."""
+    before, members = network.total(tasks.MOMENTS, NoSettings()), network.exchanges.members
+    if before["n_sites"] == len(members.rows):
+        now = network.ask_total(tasks.MOMENTS, NoSettings())
+        if now["n_sites"] == before["n_sites"] and (now["sum"] != before["sum"]).any():
+            raise StudyError(
+                f"Site {' or '.join(map(repr, members.state_losses))} has lost its working state, "
+                "and its data has changed since the study began. Start a study under another name."
+            )
+
+
+def _notes(
+    network: Network, schema: Schema, options: TableOptions, counts: Arrays
+) -> Iterator[str]:
+    least = min(profile.min_count for profile in network.exchanges.members.profiles.values())
+    for q, label in enumerate(schema.labels):
+        together = counts.get(f"together_{q}", ())
+        yield from spelling_notes(label, options, (([], np.flatnonzero(row)) for row in together))
+        if 0 < counts["labelled"][q] < least:
+            yield (
+                f"Label column {quoted(label.name)}: fewer than {least} of its cells tell classes "
+                "apart, too few to hide one, so nothing is learnt from it."
+            )
+    yield from rare_class_notes(schema, counts["unannounced"])
