@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -68,6 +69,7 @@ class Task(Generic[S]):
     releases: tuple[Release, ...] = ()
     fixed_point: FixedPoint = REAL  # of its total
 
+    @lru_cache(maxsize=4096)  # noqa: B019, since tasks last as long as the process
     def recipient_of(self, name: str) -> To:
         for release in self.releases:
             if any(fnmatchcase(name, pattern) for pattern in release.names):
@@ -94,8 +96,9 @@ def request(task: Task[S], settings: S, header: Header) -> ConfigRecord:
     return ConfigRecord({"task": task.name, **texts})
 
 
-def read_header(config: ConfigRecord | dict) -> Header:
-    return Header(**json.loads(str(config.get("header", "{}"))))
+@lru_cache(maxsize=1)  # all sites are sent the same
+def read_header(text: str) -> Header:
+    return Header(**json.loads(text))
 
 
 def scratch_folder(scratch: Path, site: str) -> Path:

@@ -54,7 +54,7 @@ class Columns:
         return values / self.sum(values)[..., self.owner]
 
     def softmax(self, scores: np.ndarray) -> np.ndarray:
-        peaks = np.stack([part.max(axis=-1) for part in self.split(scores)], axis=-1)
+        peaks = np.maximum.reduceat(scores, self.firsts, axis=-1)
         return self.normalise(np.exp(scores - peaks[..., self.owner]))
 
     def argmax(self, scores: np.ndarray) -> np.ndarray:

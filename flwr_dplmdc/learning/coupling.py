@@ -26,13 +26,14 @@ def decode_jointly(logits: np.ndarray, coupling: np.ndarray, columns: Columns) -
     a symmetric coupling makes that climb one objective.
     """
     symmetric = DECODING_STRENGTH * (coupling + coupling.T) / 2
-    chosen = columns.argmax(logits)
+    chosen = columns.argmax(logits) + columns.firsts
     unconditioned = logits - columns.softmax(logits) @ symmetric
-    indicators = np.zeros_like(logits)
-    np.put_along_axis(indicators, columns.firsts + chosen, 1, axis=1)
+    indicators, rows = np.zeros_like(logits), np.arange(len(logits))
+    indicators[rows[:, None], chosen] = 1
     for _ in range(DECODING_SWEEPS):
         for q, classes in enumerate(columns.slices):
             best = (unconditioned[:, classes] + indicators @ symmetric[:, classes]).argmax(axis=1)
-            indicators[:, classes] = np.eye(columns.class_counts[q], dtype=logits.dtype)[best]
-            chosen[:, q] = best
-    return chosen
+            indicators[:, classes] = 0
+            chosen[:, q] = best + classes.start
+            indicators[rows, chosen[:, q]] = 1
+    return chosen - columns.firsts

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from flwr_gossip.secure.fixed_point import DEFAULT, WIDE, FixedPoint
 from flwr_gossip.secure.keys import Keys
-from flwr_gossip.secure.masks import SiteMasks, Sum, add_mask
+from flwr_gossip.secure.masks import SiteMasks, Sum, with_masks
 
 from tests.gossip.helpers import names
 
@@ -19,8 +19,8 @@ def masked_parts(sum_, values, keys, number=1):
     masks = {site: SiteMasks(site, keys[site], number, part) for site, part in parts.items()}
     sent = {}
     for site, weight in sum_.weights.items():
-        sent[site] = sum_.fixed_point.encode(values[site], weight, len(sum_.weights))
-        masks[site].apply(sent[site])
+        encoded = sum_.fixed_point.encode(values[site], weight, len(sum_.weights))
+        sent[site] = masks[site].added_to(encoded)
     return sent, masks
 
 
@@ -36,11 +36,11 @@ def test_the_masks_cancel_and_leave_the_weighted_sum(ring, n_senders, recipient)
     sent, masks = masked_parts(sum_, values, keys)
     total = sum(sent.values())
     if recipient:
-        masks[recipient].apply(total)
+        total = masks[recipient].added_to(total)
     for sender, witness in sum_.self_masks.items():
         seed = masks[witness].self_mask_seeds()[sender]
         assert seed == masks[sender].self_mask_seeds()[sender]
-        add_mask(total, seed, ring, subtract=True)
+        total = with_masks(total, [(seed, False)], ring)
 
     exact = [
         float(sum(Fraction(values[s][i]) * Fraction(w) for s, w in sum_.weights.items()))

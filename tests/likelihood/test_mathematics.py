@@ -141,8 +141,8 @@ def test_a_kernels_basis_is_uncorrelated_and_keeps_the_kernel():
     mapped = kernel(points).astype(float)
     whitening = kernel_whitening(kernel)
     white = mapped @ whitening
-    products = (white.T @ white / 40)[np.triu_indices(white.shape[1])]
-    basis = Eigenbasis.from_moments(white.mean(axis=0), products, 0.0, whitening)
+    products = (white.T @ white)[np.triu_indices(white.shape[1])]
+    basis = Eigenbasis.from_sums(white.sum(axis=0), products, 40, 0.0, whitening)
     features = basis(mapped)
     np.testing.assert_allclose(features.T @ features / 40, np.diag(basis.variances), atol=1e-4)
     exact = np.exp(-np.square(points[:, None] - points).sum(axis=2) / (2 * 1.5**2))

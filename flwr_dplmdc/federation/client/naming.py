@@ -4,10 +4,10 @@ import json
 import secrets
 
 import numpy as np
+from cryptography.hazmat.primitives import hashes, hmac
 from flwr_gossip import PublicError
 from flwr_gossip.errors import StateLost
 from flwr_gossip.npz import Arrays, from_json_array, to_json_array
-from flwr_gossip.secure.keys import keyed_hash
 
 from flwr_dplmdc.federation import multiset, tasks
 from flwr_dplmdc.federation.client.site import Workspace
@@ -71,10 +71,16 @@ def _votes(work: Workspace, inbox: Arrays, naming: Naming) -> dict[int, dict[str
                 raise StateLost
             secret = key.astype(np.uint8).tobytes()
             votes[i] = {
-                motion: (keyed_hash(secret, motion.encode())[:_HASH_BYTES].hex(), weight)
+                motion: (_keyed_hash(secret, motion), weight)
                 for motion, weight in own.votes(naming.columns, ballot).items()
             }
     return votes
+
+
+def _keyed_hash(key: bytes, text: str) -> str:
+    code = hmac.HMAC(key, hashes.SHA256())
+    code.update(text.encode())
+    return code.finalize()[:_HASH_BYTES].hex()
 
 
 def _values(work: Workspace, naming: Naming) -> SiteValues:

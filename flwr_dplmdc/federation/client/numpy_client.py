@@ -52,7 +52,7 @@ class SiteClient(NumPyClient):
         return list(arrays.values()), 1, {**texts, ARRAY_NAMES: json.dumps(list(arrays))}
 
     def _answer(self, config: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Task, Reply]:
-        work = Workspace(self._site, read_header(config))
+        work = Workspace(self._site, read_header(config["header"]))
         if config["task"] == tasks.CENSUS.name:
             node = self._site.simulated
             return tasks.CENSUS, {
@@ -72,8 +72,7 @@ def site_app(
     """Return the ClientApp of the sites that ``site_of`` finds for Flower's nodes."""
 
     def policy(content: RecordDict, context: Context) -> SitePolicy:
-        return Workspace(
-            site_of(context), read_header(content.config_records.get("config", {}))
-        ).policy
+        header = read_header(str(content["config"]["header"]))
+        return Workspace(site_of(context), header).policy
 
     return numpy_client_app(lambda context: SiteClient(site_of(context)), mods, site_name, policy)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from flwr_gossip import PublicError
 from flwr_gossip.errors import StateLost
-from flwr_gossip.npz import Arrays, from_json_array
+from flwr_gossip.npz import Arrays
 from flwr_gossip.secure.site import SitePolicy
 
 from flwr_dplmdc.federation import protocol
@@ -75,10 +76,7 @@ class Workspace:
         return arrays
 
     def schema(self) -> Schema:
-        def parse() -> Schema:
-            return Schema.from_json(from_json_array(self.supply(protocol.SCHEMA)["json"]))
-
-        return self.cached("schema", self.header.supplies[protocol.SCHEMA], parse)
+        return _parse_schema(self.supply(protocol.SCHEMA)["json"].tobytes())
 
     def cached(self, slot: str, version: str, make: Callable[[], T]) -> T:
         """Return what this process has made for the version, or make it."""
@@ -123,3 +121,8 @@ class Workspace:
     def clear(self) -> None:
         self.store.clear()
         self.site._cache.clear()
+
+
+@lru_cache(maxsize=1)  # the sites in one process share it
+def _parse_schema(text: bytes) -> Schema:
+    return Schema.from_json(text.decode())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from flwr_gossip.npz import Arrays, to_json_array
+from flwr_gossip.npz import Arrays
 
 from flwr_dplmdc.errors import StudyError
 from flwr_dplmdc.federation import protocol, tasks
@@ -27,7 +27,7 @@ class Preparation:
 
 def prepare(network: Network, schema: Schema, options: TableOptions) -> Preparation:
     exchanges = network.exchanges
-    exchanges.supply(protocol.SCHEMA, {"json": to_json_array(schema.to_json())})
+    exchanges.supply(protocol.SCHEMA, {"json": np.frombuffer(schema.to_json().encode(), np.uint8)})
     counts = network.total(tasks.COUNT, NoSettings())
     supply = {name: counts[name] for name in ("unusual", "labelled")}
     exchanges.supply(protocol.PREPARATION, supply)

@@ -21,25 +21,28 @@ class Eigenbasis:
     variances: np.ndarray  # each feature's mean square
 
     @classmethod
-    def from_moments(
+    def from_sums(
         cls,
-        mean: np.ndarray,
-        mean_products: np.ndarray,
+        sums: np.ndarray,
+        upper_products: np.ndarray,
+        n_rows: int,
         noise: float = 0.0,
         whitening: np.ndarray | None = None,
     ) -> Self:
-        """Take the moments of ``map(x) @ whitening``.
+        """Take the sums of ``map(x) @ whitening``, and the upper triangle of its summed products.
 
-        ``mean_products`` is an upper triangle, with ``noise`` as each entry's standard error.
+        ``noise`` is the standard error of each product.
         """
+        mean = sums / n_rows
         products = np.zeros((len(mean), len(mean)))
-        products[np.triu_indices(len(mean))] = mean_products
+        products[np.triu_indices(len(mean))] = upper_products / n_rows
         variances, vectors = np.linalg.eigh(products - np.outer(mean, mean), UPLO="U")
         total = max(variances.sum(), 1e-6)
         # Noise moves an eigenvalue by up to twice this (Wigner's semicircle), so a smaller one is
         # neither trusted nor dropped.
-        floor = noise * np.sqrt(len(mean))
+        floor = noise / n_rows * np.sqrt(len(mean))
         kept = variances + 3 * floor > NEGLIGIBLE_VARIANCE * total
+        kept[:-n_rows] = False  # the rows span no more directions
         variances = np.maximum(variances, floor)
         rotation = vectors[:, kept] / np.sqrt(total)
         shift = -mean @ rotation

@@ -42,7 +42,7 @@ class Folds:
 
 def is_candidate(chosen: np.ndarray, candidates: np.ndarray, columns: Columns) -> np.ndarray:
     """Return whether each of the (rows, columns) ``chosen`` classes is among its candidates."""
-    return np.take_along_axis(candidates, columns.firsts + chosen, axis=1)
+    return candidates[np.arange(len(chosen))[:, None], columns.firsts + chosen]
 
 
 def tally(chosen: np.ndarray, candidates: np.ndarray, columns: Columns) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ leaves a convex cross-entropy with the likelihood's gradient there, and so the s
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -30,6 +31,13 @@ class TrainingLabels:
     counted: np.ndarray  # (columns, folds, rows), 0 where the cell is blank or held out
     sharpness: np.ndarray | None = None  # (all classes,), a power on p in the confidences
 
+    @cached_property
+    def taught(self) -> tuple[np.ndarray, np.ndarray, Columns]:
+        """Which columns and classes have cells here. The others are left out of the products."""
+        has_cells = np.asarray(self.counted.any(axis=(1, 2)) | (not self.counted.any()))
+        columns = Columns(tuple(compress(self.columns.class_counts, has_cells)))
+        return has_cells, has_cells[self.columns.owner], columns
+
 
 class CrossEntropy:
     """The loss of softmax models, against the confidences of the first weights that it is given."""
@@ -40,10 +48,7 @@ class CrossEntropy:
         """``offsets``, (all classes, rows), are added to every model's logits."""
         self._features, self._cells, self._offsets = features, cells, offsets
         self._confidences: dict[int, np.ndarray] = {}
-        # A column that the site lacks adds nothing, so it is left out of the products.
-        self._taught = np.asarray(cells.counted.any(axis=(1, 2)) | (not cells.counted.any()))
-        self._classes = self._taught[cells.columns.owner]
-        self._columns = Columns(tuple(compress(cells.columns.class_counts, self._taught)))
+        self._taught, self._classes, self._columns = cells.taught
 
     def __call__(
         self, weights: np.ndarray, with_gradient: bool = True

@@ -72,7 +72,7 @@ class Tuner:
             self._judge_coupling(total)
 
     def has_settled(self, needs_agreement: bool) -> bool:
-        if len(self._losses) <= 2 * WINDOW or (needs_agreement and self.spread > AGREED):
+        if len(self._losses) < 2 * WINDOW or (needs_agreement and self.spread > AGREED):
             return False
         falls = np.maximum(self._losses[-1 - WINDOW] - self._losses[-1], 0)
         return bool(np.sqrt(np.mean(falls**2)) <= STEADY)

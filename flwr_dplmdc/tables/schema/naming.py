@@ -8,7 +8,7 @@ find the first out by a vote on keyed hashes; here are the rules, without the ha
 import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from flwr_dplmdc.tables.parsing.spelling import Lookup, Value
 
@@ -129,7 +129,7 @@ class SiteValues:
         return [(index, columns[position]) for index, position in found if position is not None]
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "SiteValues":

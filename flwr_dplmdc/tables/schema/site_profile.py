@@ -1,7 +1,7 @@
 """All that a site tells the server about its table: its columns' names, kinds and counts."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 
@@ -36,7 +36,7 @@ class SiteProfile:
         return next((column for column in self.labels if column.name == name), lacking)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> Self:

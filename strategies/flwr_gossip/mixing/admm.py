@@ -50,14 +50,25 @@ class ConsensusADMM(Correction):
     ) -> State:
         relaxed = state["relaxed"]
         mixed_relaxed = state.get("mixed_relaxed", relaxed)
-        model = (mixed + mixed_relaxed) / 2
-        disagreement = self.share(state, reply) - mixed
+        # In place where it can be: these are a round's largest arrays.
+        model = mixed + mixed_relaxed
+        model /= 2
+        dual = self.share(state, reply)
+        dual -= mixed
+        dual *= self.relaxation / disagreement_norm
+        dual += state["dual"]
         return {
             "model": model,
-            "dual": state["dual"] + self.relaxation / disagreement_norm * disagreement,
-            "relaxed": relaxed + self.relaxation * (reply - relaxed),
-            "mixed_relaxed": mixed_relaxed + self.relaxation * (model - mixed_relaxed),
+            "dual": dual,
+            "relaxed": self._relax(relaxed, reply),
+            "mixed_relaxed": self._relax(mixed_relaxed, model),
         }
+
+    def _relax(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        step = end - start
+        step *= self.relaxation
+        step += start
+        return step
 
     def update(self, state: State, replies: np.ndarray, mix: Mix) -> State:
         # The server holds every r, so it can mix them with this very round's weights.

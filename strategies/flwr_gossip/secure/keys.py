@@ -15,7 +15,7 @@ class Keys:
             else X25519PrivateKey.generate()
         )
         self.public = self._private.public_key().public_bytes_raw().hex()
-        self._shared: dict[str, bytes] = {}
+        self._shared: dict[str, hmac.HMAC] = {}
 
     @property
     def private(self) -> str:
@@ -26,12 +26,8 @@ class Keys:
         if partner not in self._shared:
             public = X25519PublicKey.from_public_bytes(bytes.fromhex(partner))
             derivation = HKDF(hashes.SHA256(), 32, salt=None, info=b"flwr_gossip masked sums")
-            self._shared[partner] = derivation.derive(self._private.exchange(public))
-        return keyed_hash(self._shared[partner], purpose)
-
-
-def keyed_hash(key: bytes, data: bytes) -> bytes:
-    """HMAC-SHA256."""
-    code = hmac.HMAC(key, hashes.SHA256())
-    code.update(data)
-    return code.finalize()
+            secret = derivation.derive(self._private.exchange(public))
+            self._shared[partner] = hmac.HMAC(secret, hashes.SHA256())
+        code = self._shared[partner].copy()
+        code.update(purpose)
+        return code.finalize()

@@ -8,9 +8,8 @@ A total for the server also carries self-masks, whose seeds are revealed only on
 answered in time. A reply that arrives after its site was written off therefore opens nothing.
 """
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +24,7 @@ TOTAL_REACH, SITE_REACH = 2, 1
 # no single site knows them all.
 N_SELF_MASKS = 3
 _BLOCK_BYTES = 3 * 2**16
+_FROM_ZERO = modes.CTR(bytes(16))  # no seed is used twice
 _ZEROS = memoryview(bytes(_BLOCK_BYTES))
 
 
@@ -42,7 +42,8 @@ class Part:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return replace(cls(**fields), fixed_point=FixedPoint(**fields["fixed_point"]))
+        ring: dict[str, Any] = {"fixed_point": FixedPoint(**fields["fixed_point"])}
+        return cls(**fields | ring)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +89,13 @@ class SiteMasks:
     def __init__(self, site: str, keys: Keys, number: int, part: Part) -> None:
         self._site, self._keys, self._number, self._part = site, keys, number, part
 
-    def apply(self, ring: np.ndarray) -> None:
-        """Add the masks in place. Added by the recipient, they cancel those left in the sum."""
+    def added_to(self, ring: np.ndarray) -> np.ndarray:
+        """Return the values with the masks. The recipient's cancel those left in the sum."""
         site, part = self._site, self._part
-        for partner in part.partners:
-            add_mask(ring, self._seed(partner), part.fixed_point, subtract=site > partner)
+        masks = [(self._seed(partner), site < partner) for partner in part.partners]
         if site in part.self_masks:
-            add_mask(ring, self._seed(part.self_masks[site], site), part.fixed_point)
+            masks.append((self._seed(part.self_masks[site], site), True))
+        return with_masks(ring, masks, part.fixed_point)
 
     def self_mask_seeds(self) -> dict[str, bytes]:
         """Return the seeds that this site knows, by the sender that added the mask."""
@@ -102,20 +103,24 @@ class SiteMasks:
         return {sender: self._seed(partner, sender) for sender, partner in known}
 
     def _seed(self, partner: str, self_mask_of: str | None = None) -> bytes:
-        purpose = [self._number, self._part.label, self._part.recipient, self_mask_of]
-        return self._keys.seed(self._part.partners[partner], json.dumps(purpose).encode())
+        purpose = self._number, self._part.label, self._part.recipient, self_mask_of
+        return self._keys.seed(self._part.partners[partner], ascii(purpose).encode())
 
 
-def add_mask(
-    ring: np.ndarray, seed: bytes, fixed_point: FixedPoint, subtract: bool = False
-) -> None:
-    """Add the AES-256-CTR key stream of ``seed`` in place, a block at a time to stay in cache."""
-    stream = Cipher(algorithms.AES(seed), modes.CTR(bytes(16))).encryptor()
-    width = fixed_point.bits // 8
+def with_masks(
+    ring: np.ndarray, masks: Sequence[tuple[bytes, bool]], fixed_point: FixedPoint
+) -> np.ndarray:
+    """Add (True) or subtract each seed's AES-256-CTR stream, a block at a time to stay in cache."""
+    if not masks:
+        return ring
+    streams = [(Cipher(algorithms.AES(seed), _FROM_ZERO).encryptor(), adds) for seed, adds in masks]
+    width, masked = fixed_point.bits // 8, np.empty_like(ring)
     buffer = np.empty(min(_BLOCK_BYTES, len(ring) * width) + 16, np.uint8)
     for start in range(0, len(ring), _BLOCK_BYTES // width):
-        part = ring[start : start + _BLOCK_BYTES // width]
-        n_bytes = stream.update_into(_ZEROS[: len(part) * width], buffer.data)
-        (np.subtract if subtract else np.add)(
-            part, fixed_point.from_words(buffer[:n_bytes]), out=part
-        )
+        block = slice(start, start + _BLOCK_BYTES // width)
+        values, out = ring[block], masked[block]
+        for stream, adds in streams:
+            n_bytes = stream.update_into(_ZEROS[: len(out) * width], buffer.data)
+            mask = fixed_point.from_words(buffer[:n_bytes])
+            values = (np.add if adds else np.subtract)(values, mask, out=out)
+    return masked

@@ -16,7 +16,7 @@ from flwr_gossip.nodes.roster import Replies, Roster
 from flwr_gossip.npz import Arrays, from_json_array
 from flwr_gossip.secure import protocol
 from flwr_gossip.secure.fixed_point import FixedPoint
-from flwr_gossip.secure.masks import Part, Sum, add_mask
+from flwr_gossip.secure.masks import Part, Sum, with_masks
 from flwr_gossip.secure.protocol import Answer, ModelUse, Outcome, Request, Shapes, from_vector
 
 STATE_LOST = Failure("error", "it has lost its keys and its model")
@@ -177,9 +177,9 @@ class MaskedSums:
             seeds = {sender: seed for known in revealed for sender, seed in known.items()}
             if not seeds.keys() >= set(total.self_masks):
                 return
-            for sender in total.self_masks:
-                add_mask(total.ring, bytes.fromhex(seeds[sender]), total.fixed_point, subtract=True)
-            opened[total.label] = from_vector(total.fixed_point.decode(total.ring), total.shapes)
+            masks = [(bytes.fromhex(seeds[sender]), False) for sender in total.self_masks]
+            ring = with_masks(total.ring, masks, total.fixed_point)
+            opened[total.label] = from_vector(total.fixed_point.decode(ring), total.shapes)
         if opened:
             done.opened[number] = opened
 
@@ -205,7 +205,7 @@ class MaskedSums:
             self._outcomes[site] = outcome, [next(masked) for _ in outcome.deliveries]
         for label, fields, self_masks, shapes in about["totals"]:
             fixed_point = FixedPoint(**fields)
-            ring = fixed_point.from_words(next(masked)).copy()
+            ring = fixed_point.from_words(next(masked))
             self._totals.append(_Total(label, fixed_point, self_masks, shapes, ring))
 
 
@@ -232,6 +232,7 @@ def _add_up(
 
 
 def _usual_shapes(label: str, answers: Answers) -> Shapes:
-    given = (answer.shapes[label] for answer, _ in answers.values() if label in answer.shapes)
-    counts = Counter(map(json.dumps, given))
-    return json.loads(counts.most_common(1)[0][0]) if counts else {}
+    given = [answer.shapes[label] for answer, _ in answers.values() if label in answer.shapes]
+    if all(shapes == given[0] for shapes in given):
+        return given[0] if given else {}
+    return json.loads(Counter(map(json.dumps, given)).most_common(1)[0][0])

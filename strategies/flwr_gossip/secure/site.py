@@ -1,6 +1,6 @@
 """A site's side of a secure exchange. Its client's arrays leave only here, and only masked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -79,7 +79,7 @@ def answer(site: str, content: RecordDict, client: Client, policy: SitePolicy) -
             state = _settle(site, state, request, delivered)
             state, clear = _work(state, request, content, client)
             policy.store.save(state)
-        masked = [_masked(site, state, part) for part in state.sums]
+        masked = list(_masked(site, state))
     except StateLost:
         # Whatever is left may be stale. New keys make sure that no mask is used a second time.
         if request.key in (state.keys.public, "") or state.number >= 0:
@@ -136,8 +136,8 @@ def _open(
 ) -> dict[str, Arrays]:
     opened = {}
     for (part, shapes), words in zip(outcome.deliveries, delivered, strict=True):
-        ring = part.fixed_point.from_words(words).copy()
-        SiteMasks(site, keys, outcome.number, part).apply(ring)
+        masks = SiteMasks(site, keys, outcome.number, part)
+        ring = masks.added_to(part.fixed_point.from_words(words))
         opened[part.label] = from_vector(part.fixed_point.decode(ring), shapes)
     return opened
 
@@ -146,7 +146,9 @@ def _mixed(model: SiteModel, state: SiteState, opened: dict[str, Arrays]) -> Sit
     own = state.values[protocol.SHARE] * cast(float, model.use.own_weight)
     others = opened.get(protocol.SHARE, {})
     combination = from_vector(own, {key: [len(model.reply[key])] for key in sorted(model.reply)})
-    return model.mixed({key: values + others.get(key, 0) for key, values in combination.items()})
+    for key, values in others.items():
+        combination[key] += values
+    return model.mixed(combination)
 
 
 def _work(
@@ -165,9 +167,10 @@ def _work(
         if state.inbox:
             content[INBOX_RECORD] = to_record(state.inbox)
         reply = client(content)
-        for key, record in list(reply.array_records.items()):
-            arrays |= from_record(record)
-            reply[key] = ArrayRecord()
+        for key, record in list(reply.items()):
+            if isinstance(record, ArrayRecord):
+                arrays |= from_record(record)
+                reply[key] = ArrayRecord()
     values = {}
     for label in {part.label for part in request.sums}:
         values[label] = group(label, arrays)
@@ -180,7 +183,7 @@ def _work(
     vectors = {label: to_vector(own) for label, own in values.items()}
     notes = {}
     if request.sums:
-        texts = reply.config_records.get(NOTES_RECORD, ConfigRecord()).items()
+        texts = reply.get(NOTES_RECORD, {}).items()
         reply, notes = RecordDict(), {key: text for key, text in texts if isinstance(text, str)}
     return replace(
         state,
@@ -210,7 +213,11 @@ def _model_values(model: SiteModel, labels: set[str]) -> dict[str, Arrays]:
     return {label: make() for label, make in makers.items() if label in labels}
 
 
-def _masked(site: str, state: SiteState, part: Part) -> np.ndarray:
-    ring = part.fixed_point.encode(state.values[part.label], part.weight, part.n_senders)
-    SiteMasks(site, state.keys, state.number, part).apply(ring)
-    return part.fixed_point.to_words(ring)
+def _masked(site: str, state: SiteState) -> Iterator[np.ndarray]:
+    encoded = {}  # most neighbours give a site the same weight
+    for part in state.sums:
+        if (key := (part.label, part.weight, part.n_senders, part.fixed_point)) not in encoded:
+            values = state.values[part.label]
+            encoded[key] = part.fixed_point.encode(values, part.weight, part.n_senders)
+        ring = SiteMasks(site, state.keys, state.number, part).added_to(encoded[key])
+        yield part.fixed_point.to_words(ring)

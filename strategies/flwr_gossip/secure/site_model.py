@@ -1,6 +1,7 @@
 """The model that a site keeps for itself in a secure run, with its correction's state."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -101,8 +102,12 @@ class SiteModel:
         return replace(self._restarted(self.reply), reply={})
 
     def _rule(self, key: str) -> Correction:
+        return self.layout[key].rule(self._correction)
+
+    @cached_property
+    def _correction(self) -> Correction:
         name, arguments = self.use.rule
-        return self.layout[key].rule(RULES[name](**arguments))
+        return RULES[name](**arguments)
 
     def _restarted(self, flat: Arrays) -> "SiteModel":
         return replace(self, states={key: self._rule(key).begin(flat[key]) for key in self.layout})

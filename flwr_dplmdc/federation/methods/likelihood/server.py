@@ -156,12 +156,12 @@ def _measure_maps(
         if own.activation == "gaussian":
             arrays[f"whitening_{i}"] = kernel_whitening(own)
     total = network.total(tasks.MEASURE_MAPS, tasks.Among(len(network.rows)), arrays)
-    n_rows = total["n_rows"]
     return {
-        name: Eigenbasis.from_moments(
-            total[f"sum_{i}"] / n_rows,
-            total[f"products_{i}"] / n_rows,
-            float(np.sqrt(total[f"noise_{i}"]) / n_rows),
+        name: Eigenbasis.from_sums(
+            total[f"sum_{i}"],
+            total[f"products_{i}"],
+            int(total["n_rows"]),
+            float(np.sqrt(total[f"noise_{i}"])),
             arrays.get(f"whitening_{i}"),
         )
         for i, name in enumerate(maps)
