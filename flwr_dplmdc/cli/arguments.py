@@ -1,10 +1,13 @@
 """The arguments that several commands share."""
 
+import json
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+from flwr_dplmdc.federation.methods import METHODS
 
 
 class Engine(StrEnum):
@@ -25,9 +28,38 @@ SiteColumn = Annotated[
     str | None, Option(metavar="NAME", help="Split a single file into sites by this column.")
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed gives the same result.")]
+Method = Annotated[str, Option(metavar="NAME", help=f"The learner: {' or '.join(METHODS)}.")]
+Pins = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Pin one of the method's settings. Repeatable."),
+]
+Topology = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|FILE",
+        help="Who gossips with whom: a name such as ring, complete or none, or an edge-list file.",
+        show_default="a sparse, well-connected graph",
+    ),
+]
+MaxRounds = Annotated[int | None, Option(metavar="N", min=1, help="The most learning rounds.")]
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL")]
 DataFile = Annotated[Path, Argument(metavar="FILE")]
 CsvOut = Annotated[
     Path | None, Option(metavar="FILE", help="Write a new CSV file instead of stdout.")
 ]
+
+
+def pinned_settings(pins: list[str] | None) -> dict[str, Any]:
+    return dict(map(_pinned_setting, pins or ()))
+
+
+def _pinned_setting(argument: str) -> tuple[str, Any]:
+    name, equals, text = argument.partition("=")
+    if not equals:
+        raise BadParameter(f"{argument!r} is not NAME=VALUE.", param_hint="'--set'")
+    try:
+        value = json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        value = text
+    return name.strip().replace("-", "_"), value

@@ -1,23 +1,27 @@
 """``dplmdc fit``"""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Option
 
 from flwr_dplmdc.atomic import require_unused
 from flwr_dplmdc.cli.arguments import (
     Engine,
     Ignore,
     Labels,
+    MaxRounds,
+    Method,
+    Pins,
     SchemaFile,
     Seed,
     SiteColumn,
     SiteFiles,
+    Topology,
+    pinned_settings,
 )
 from flwr_dplmdc.cli.terminal import progress_bar, tell_notes
-from flwr_dplmdc.federation.methods import DEFAULT_METHOD, METHODS
+from flwr_dplmdc.federation.methods import DEFAULT_METHOD
 
 
 def fit(
@@ -27,25 +31,10 @@ def fit(
     site_column: SiteColumn = None,
     ignore: Ignore = None,
     schema: SchemaFile = None,
-    method: Annotated[
-        str, Option(metavar="NAME", help=f"The learner: {' or '.join(METHODS)}.")
-    ] = DEFAULT_METHOD,
-    pins: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Pin one of the method's settings. Repeatable."),
-    ] = None,
-    topology: Annotated[
-        str | None,
-        Option(
-            metavar="NAME|FILE",
-            help="Who gossips with whom: a name such as ring, complete or none, or an edge-list "
-            "file.",
-            show_default="a sparse, well-connected graph",
-        ),
-    ] = None,
-    max_rounds: Annotated[
-        int | None, Option(metavar="N", min=1, help="The most learning rounds.")
-    ] = None,
+    method: Method = DEFAULT_METHOD,
+    pins: Pins = None,
+    topology: Topology = None,
+    max_rounds: MaxRounds = None,
     seed: Seed = 0,
     engine: Annotated[
         Engine, Option(help="Run in this process, or on Flower's simulation engine.")
@@ -56,7 +45,7 @@ def fit(
     Each SITE_FILE (CSV, xlsx, Parquet, ARFF or .mat) is one site, named by its stem.
     """
     require_unused(out)
-    method_settings = dict(map(_pinned_setting, pins or ()))
+    method_settings = pinned_settings(pins)
 
     from flwr_dplmdc.cli.inputs import read_sites, table_options
     from flwr_dplmdc.cli.study import check_before_training, show_summary, train
@@ -86,14 +75,3 @@ def fit(
     hints = (RARE_CLASS_HINT, SPELLING_HINT)
     tell_notes(n for n in result.summary.notes if n not in told and not n.endswith(hints))
     show_summary(result.summary, out)
-
-
-def _pinned_setting(argument: str) -> tuple[str, Any]:
-    name, equals, text = argument.partition("=")
-    if not equals:
-        raise BadParameter(f"{argument!r} is not NAME=VALUE.", param_hint="'--set'")
-    try:
-        value = json.loads(text.lower() if text in ("True", "False") else text)
-    except ValueError:
-        value = text
-    return name.strip().replace("-", "_"), value

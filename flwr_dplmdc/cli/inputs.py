@@ -17,7 +17,7 @@ from flwr_dplmdc.tables.schema.options import TableOptions, load_declarations
 def table_options(
     labels: Sequence[str] | None, ignore: Sequence[str] | None, schema: Path | None
 ) -> TableOptions:
-    return TableOptions(_names(labels), _names(ignore), load_declarations(schema) if schema else {})
+    return TableOptions(names(labels), names(ignore), load_declarations(schema) if schema else {})
 
 
 def read_sites(files: Sequence[Path], site_column: str | None) -> dict[str, Table]:
@@ -74,5 +74,5 @@ def read_rows(file: Path, model: Model) -> Iterator[Table]:
         yield table
 
 
-def _names(arguments: Sequence[str] | None) -> list[str]:
+def names(arguments: Sequence[str] | None) -> list[str]:
     return [name for argument in arguments or () for name in split_names(argument)]

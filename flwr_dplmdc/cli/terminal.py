@@ -1,5 +1,6 @@
 """What the commands show: results on stdout, messages and progress on stderr."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -64,6 +65,35 @@ def progress_bar(title: str) -> Iterator[Callable[[str, int, int], None]]:
             bar.update(task, description=f"{title}: {phase}", completed=number, total=most_rounds)
 
         yield advance
+
+
+def progress_lines() -> Callable[[str, int, int], None]:
+    """Return a progress callback for a study that takes its time, and whose output may be a log."""
+    last = ""
+
+    def advance(phase: str, number: int, most_rounds: int) -> None:
+        nonlocal last
+        line = f"{phase}: round {number} of at most {most_rounds}" if phase == "learn" else phase
+        if line != last:
+            tell(last := line)
+
+    return advance
+
+
+@contextmanager
+def logs_as_messages() -> Iterator[None]:
+    """Tell the warnings of Flower's logger, under which a study logs, as plain lines."""
+
+    class Teller(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            tell(self.format(record))
+
+    logger = logging.getLogger("flwr")
+    before, logger.handlers = logger.handlers, [Teller(logging.WARNING)]
+    try:
+        yield
+    finally:
+        logger.handlers = before
 
 
 @contextmanager

@@ -15,8 +15,10 @@ from flwr.app import ConfigRecord
 from flwr_gossip.secure.fixed_point import FixedPoint
 
 from flwr_dplmdc.errors import InputError
+from flwr_dplmdc.version import __version__
 
 S = TypeVar("S")
+APP_VERSION = f"flwr-dplmdc {__version__}"
 
 # The label of the masked sum for the server, and the record in which a client finds its model.
 TOTAL, MODEL_RECORD = "total", "model"
@@ -88,6 +90,7 @@ class Header:
     supplies: dict[str, str] = field(default_factory=dict)  # each kind's version
     results_id: str = ""  # the same for two studies only if they end in the same model
     round: int = 0  # learning rounds so far
+    keys: dict[str, str] = field(default_factory=dict)  # public ones, for joined sites to compare
     scratch: str = ""  # a folder for simulated nodes, which have none of their own
 
 

@@ -6,9 +6,10 @@ from flwr_gossip.secure.fixed_point import WIDE
 from flwr_gossip.secure.protocol import KEY_PREFIX
 
 from flwr_dplmdc.federation.protocol import WHOLE, NoSettings, Release, Task, To
+from flwr_dplmdc.learning.noise import LEFT_OUT, MOMENT_NOISE
 
 KEY, VOTES = KEY_PREFIX, "votes."  # with a ballot's number, the labels of its two kinds of sum
-BLURRED = "from blurred rows"
+BLURRED, THINNED = "from blurred rows", f"{LEFT_OUT:.0%} of the cells left out"
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ MOMENTS = Task(
             ("count", "sum", "squares", "scatter"),
             To.TOTAL,
             "each feature's count, sum and sum of squares",
-            "0.3 of what its furthest cell adds",
+            f"{MOMENT_NOISE} of what its furthest cell adds",
         ),
     ),
     WIDE,
@@ -96,7 +97,7 @@ MOMENTS = Task(
 HISTOGRAM = Task(
     "histogram",
     NoSettings,
-    (Release(("histogram",), To.TOTAL, "each feature's histogram", "a tenth of cells left out"),),
+    (Release(("histogram",), To.TOTAL, "each feature's histogram", THINNED),),
     WHOLE,
 )
 # Beside a method's own releases, in every task that is given a model.

@@ -12,7 +12,7 @@ from flwr_dplmdc.learning.scaling import N_BINS, Scaling
 
 # A cell's noise is as wide as the values of a window of the network's cells on each side of it.
 # The window is this share of them. On fewer cells it grows as a quantile's own error does.
-WINDOW, WINDOW_CELLS = 0.02, 400
+WINDOW, WINDOW_CELLS = 0.0125, 400
 # A value that this share of the cells have, and many rows, is nobody's own: a category, say.
 COMMON_SHARE = 0.04
 # Beside a gap between values, that width would be the gap's. This caps it, for each unit of window.
@@ -71,8 +71,9 @@ def blur(
     for rows in row_chunks(len(features)):
         cells = features[rows].clip(lowest, highest)
         places = np.rint(np.nan_to_num(scaling.grid_position(cells))).astype(np.intp)
-        normal = rng.standard_normal(cells.shape, np.float32)
-        blurred[rows] = cells + widths[each, places] * factors[rows] * normal
+        # Of all noise with one variance, an even spread leaves a best guess the least chance.
+        even = (rng.random(cells.shape, np.float32) - 0.5) * 12**0.5
+        blurred[rows] = cells + widths[each, places] * factors[rows] * even
     return blurred
 
 

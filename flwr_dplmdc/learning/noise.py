@@ -14,7 +14,7 @@ from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.scaling import moments
 
 MOMENT_NOISE = 0.3  # of what the furthest cell adds
-PRODUCT_NOISE = 0.01  # of the mean row's squared length
+PRODUCT_NOISE = 0.005  # of the mean row's squared length
 LEFT_OUT = 0.1  # the share of cells that a count leaves out
 
 Arrays = dict[str, np.ndarray]

@@ -1,9 +1,10 @@
-"""Default studies on Flower's real programs: a deployment, and the simulation engine.
+"""Default studies on real programs: host and join, stock SuperNodes, and the simulation engine.
 
 All the sites share this machine's cores. A quick run takes minutes too, with few rounds and sites.
 """
 
 import json
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,16 +13,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from flwr_gossip import Host
 
 from flwr_dplmdc.federation.engines.app_folder import write_app
 from flwr_dplmdc.federation.engines.launch import HOST, Config, PrivateFlower, free_port
+from flwr_dplmdc.model import load_model
 from simulations.benchmark import trivial_app
-from simulations.benchmark.command_line import LABELS, write_rows
+from simulations.benchmark.command_line import DPLMDC, LABELS, write_rows
+from simulations.benchmark.proxy import Proxy
 from simulations.benchmark.single_module_app import write_module_app
 from simulations.benchmark.timing import Figure
 
 N_FEATURES = 10
 DEPLOYED_SITES, DEPLOYED_ROWS = 3, 1000
+MANY_SITES, ROUND_TRIP = 20, 0.05
+TRIVIAL_ROUNDS, STOCK_TRIVIAL_ROUNDS = 100, 6
 SIMULATED_ROWS = 10_000  # in all
 
 
@@ -47,7 +53,7 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
 def _deployed(app: Path, folder: Path, max_rounds: int) -> Iterator[Figure]:
     files = _write_sites(folder, DEPLOYED_SITES, DEPLOYED_ROWS)
     trivial = write_module_app(
-        trivial_app, folder, {"sites": len(files), "rounds": max_rounds or 16}
+        trivial_app, folder, {"sites": len(files), "rounds": STOCK_TRIVIAL_ROUNDS}
     )
     with PrivateFlower() as flower:
         flower.start_superlink()
@@ -58,11 +64,69 @@ def _deployed(app: Path, folder: Path, max_rounds: int) -> Iterator[Figure]:
                 *("--node-config", f"data='{file}' state-dir='{folder / file.stem}'"),
                 log=f"{file.stem}.log",
             )
-        least = _timed(flower, trivial, {})
+        least = float(flower.wait(flower.submit(trivial, {})).partition("seconds: ")[2].split()[0])
         study = _timed(flower, app, _config(folder, max_rounds) | {"num-sites": len(files)})
-    size = _size(len(files), DEPLOYED_ROWS)
-    yield Figure(f"deployed round, {size}", study.round, "s", least.round, "a trivial client")
-    yield Figure(f"deployed study of {_n_rounds(folder)} rounds, {size}", study.whole)
+    size, stock = _size(len(files), DEPLOYED_ROWS), "stock SuperNodes"
+    yield Figure(f"stock SuperNodes, a learning round, {size}", study.round)
+    for name, round_trip in (("", 0.0), (f", {1000 * ROUND_TRIP:g} ms away", ROUND_TRIP)):
+        place = folder / f"joined{name}"
+        seconds = _joined(files, place, max_rounds, round_trip)
+        title = f"host and join{name}: a study of {_n_rounds(place)} rounds, {size}"
+        yield Figure(title, seconds, "s", study.whole, stock)
+        title = f"host and join{name}: a trivial FedAvg round, {len(files)} sites, 10 kB"
+        yield Figure(title, _trivial_round(len(files), round_trip), "s", least, stock)
+    models = [load_model(own / "out" / "model.npz") for own in (folder, folder / "joined")]
+    rows = np.random.default_rng(0).normal(size=(1000, N_FEATURES))
+    gap = np.abs(np.subtract(*(np.hstack(model.predict_proba(rows)) for model in models))).max()
+    yield Figure(f"host and join: the largest gap to the {stock}' probabilities", float(gap), "")
+
+    n_sites, place = 4 if max_rounds else MANY_SITES, folder / "many"
+    seconds = _joined(_write_sites(place, n_sites, DEPLOYED_ROWS), place, max_rounds)
+    size = _size(n_sites, DEPLOYED_ROWS)
+    yield Figure(f"host and join: a study of {_n_rounds(place)} rounds, {size}", seconds)
+    title = f"host and join: a trivial FedAvg round, {n_sites} sites, 10 kB"
+    yield Figure(title, _trivial_round(n_sites))
+
+
+def _joined(files: list[Path], folder: Path, max_rounds: int, round_trip: float = 0.0) -> float:
+    """Return the seconds from starting the host until every party has exited."""
+    port, names = free_port(), [file.stem for file in files]
+    with PrivateFlower() as programs, Proxy(port, round_trip) as proxy:
+        start = time.perf_counter()
+        host = programs.start(
+            *(DPLMDC, "host", "--labels", ",".join(LABELS), "--sites", ",".join(names)),
+            *("--address", f"{HOST}:{proxy.port if round_trip else port}"),
+            *("--listen", f"{HOST}:{port}", "--out", folder / "out"),
+            *(("--max-rounds", max_rounds) if max_rounds else ()),
+            log="host.log",
+        )
+        invites = [programs.home / "invites" / f"{name}.invite" for name in names]
+        while host.poll() is None and not invites[-1].exists():
+            time.sleep(0.01)
+        sites = [
+            programs.start(
+                DPLMDC, "join", invite, file, "--out", folder / file.stem, log="join.log"
+            )
+            for invite, file in zip(invites, files, strict=True)
+        ]
+        if any(process.wait() for process in (*sites, host)):
+            logs = ((programs.home / f"{name}.log").read_text() for name in ("host", "join"))
+            raise RuntimeError("\n".join(logs))
+        return time.perf_counter() - start
+
+
+def _trivial_round(n_sites: int, round_trip: float = 0.0) -> float:
+    port, names = free_port(), list(map(str, range(n_sites)))
+    with PrivateFlower() as programs, Proxy(port, round_trip) as proxy:
+        address = f"{HOST}:{proxy.port if round_trip else port}"
+        with Host(address, names, programs.home / "host", listen=f"{HOST}:{port}") as host:
+            for name in names:
+                host.invite(name).write(programs.home / name)
+                programs.start(sys.executable, trivial_app.__file__, name, log="join.log")
+            host.wait_for_sites()
+            seconds = trivial_app.round_seconds(host.grid, n_sites, TRIVIAL_ROUNDS)
+            host.dismiss()
+    return seconds
 
 
 def _simulated(app: Path, folder: Path, n_sites: int, max_rounds: int) -> Iterator[Figure]:

@@ -12,7 +12,7 @@ import psutil
 from flwr.app import ArrayRecord
 from flwr_gossip import GossipStrategy, LocalGrid, Roster
 
-from flwr_dplmdc.federation.engines.launch import Config, simulate
+from flwr_dplmdc.federation.engines.launch import Config, PrivateFlower
 from simulations.benchmark import gossip_app
 from simulations.benchmark.single_module_app import write_module_app
 from simulations.benchmark.timing import Figure, seconds
@@ -36,7 +36,12 @@ def _on_flwr_run(n_sites: int) -> Figure:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "medians.json")
         config: Config = {"sites": n_sites, "rounds": 15, "out": str(out)}
-        simulate(write_module_app(gossip_app, Path(folder), config), {}, n_sites)
+        app = write_module_app(gossip_app, Path(folder), config)
+        with PrivateFlower() as flower:
+            flower.start_superlink("--simulation")
+            flower.wait(
+                flower.submit(app, {}, f"num-supernodes={n_sites} client-resources-num-cpus=1")
+            )
         return _beside_fedavg("flwr run", n_sites, json.loads(out.read_text()))
 
 

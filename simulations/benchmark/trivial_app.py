@@ -1,13 +1,18 @@
-"""The least that a deployed round can cost: a client that imports only Flower and echoes 10 kB."""
+"""The least that a deployed round can cost: Flower's FedAvg, and clients that echo 10 kB.
 
+As a program, it joins the host of the invite that it is given.
+"""
+
+import logging
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
-from flwr.app import ArrayRecord, Context, Message, MessageType, RecordDict
+from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
-
-POLL_SECONDS = 0.1
+from flwr.serverapp.strategy import FedAvg
 
 client_app = ClientApp()
 server_app = ServerApp()
@@ -15,27 +20,31 @@ server_app = ServerApp()
 
 @client_app.train()
 def echo(message: Message, context: Context) -> Message:
-    return Message(message.content, reply_to=message)
+    # New bytes each round, since a SuperLink does not carry an array that it already holds.
+    arrays = ArrayRecord([np.random.default_rng().random(1250)])
+    content = RecordDict({"arrays": arrays, "metrics": MetricRecord({"num-examples": 1})})
+    return Message(content, reply_to=message)
+
+
+def round_seconds(grid: Grid, n_sites: int, n_rounds: int) -> float:
+    """Return the mean round but for the first, which also waits for the nodes."""
+    logging.getLogger("flwr").setLevel(logging.ERROR)
+    ends: list[float] = []
+    strategy = FedAvg(fraction_evaluate=0, min_train_nodes=n_sites, min_available_nodes=n_sites)
+    initial = ArrayRecord([np.zeros(1250)])
+    strategy.start(
+        grid, initial, n_rounds + 1, evaluate_fn=lambda *_: ends.append(time.monotonic())
+    )
+    return float(np.diff(ends[1:]).mean())
 
 
 @server_app.main()
 def main(grid: Grid, context: Context) -> None:
-    """Poll quickly, as a study does. Flower's own strategies would add up to 3 s a round."""
-    while len(nodes := list(grid.get_node_ids())) < int(context.run_config["sites"]):
-        time.sleep(POLL_SECONDS)
-    rng = np.random.default_rng(0)
-    for number in range(1, int(context.run_config["rounds"]) + 1):
-        messages = [
-            Message(
-                RecordDict({"arrays": ArrayRecord([rng.random(1250)])}), node, MessageType.TRAIN
-            )
-            for node in nodes
-        ]
-        awaited = set(grid.push_messages(messages))
-        while awaited:
-            time.sleep(POLL_SECONDS)
-            for reply in grid.pull_messages(list(awaited)):
-                if reply.has_error():
-                    raise RuntimeError(reply.error.reason)
-                awaited.remove(reply.metadata.reply_to_message_id)
-        print(f"learn: round {number}", flush=True)
+    config = context.run_config
+    print("seconds:", round_seconds(grid, int(config["sites"]), int(config["rounds"])), flush=True)
+
+
+if __name__ == "__main__":
+    from flwr_gossip import Invite, join
+
+    join(client_app, Invite.read(Path(sys.argv[1])))

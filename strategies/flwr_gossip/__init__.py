@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from flwr_gossip.errors import GossipError as GossipError
     from flwr_gossip.errors import PublicError as PublicError
+    from flwr_gossip.link.host import Host as Host
+    from flwr_gossip.link.invite import Invite as Invite
+    from flwr_gossip.link.node import join as join
     from flwr_gossip.local_grid import Delayed as Delayed
     from flwr_gossip.local_grid import LocalGrid as LocalGrid
     from flwr_gossip.mixing.admm import ConsensusADMM as ConsensusADMM
@@ -33,6 +36,8 @@ _MODULE_OF = {
     "Failure": "nodes.in_flight",
     "GossipError": "errors",
     "GossipStrategy": "strategy",
+    "Host": "link.host",
+    "Invite": "link.invite",
     "LocalGrid": "local_grid",
     "OnMissing": "nodes.policy",
     "PublicError": "errors",
@@ -42,6 +47,7 @@ _MODULE_OF = {
     "Round": "rounds",
     "SKIP": "nodes.policy",
     "gossip_mod": "mod",
+    "join": "link.node",
     "lay_topology": "topology",
     "numpy_client_app": "numpy_client",
     "site_model": "secure.site",

@@ -5,18 +5,22 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 
 @contextmanager
-def atomic_file(path: str | Path) -> Iterator[BinaryIO]:
-    """Open a draft that replaces ``path`` when the block ends, and vanishes if it raises."""
+def atomic_file(path: str | Path, is_secret: bool = False) -> Iterator[BinaryIO]:
+    """Open a draft that replaces ``path`` when the block ends, and vanishes if it raises.
+
+    A file that ``is_secret`` is for its owner alone, from the moment that it exists.
+    """
     target = Path(path).resolve()
     draft = draft_beside(target)
     try:
-        with draft.open("xb") as file:
-            if target.exists():
+        with open(draft, "xb", opener=partial(os.open, mode=0o600 if is_secret else 0o666)) as file:
+            if target.exists() and not is_secret:
                 shutil.copymode(target, draft)
             yield file
             file.flush()

@@ -24,8 +24,9 @@ from flwr.server.strategy import FedAvg
 from flwr_gossip.base import CENTRAL_DP_REFUSAL, DEFAULT_CONNECT_TIMEOUT, GossipBase
 from flwr_gossip.checkpoint import Checkpoint
 from flwr_gossip.errors import GossipError, listing, logger
+from flwr_gossip.nodes.clock import Clock
 from flwr_gossip.nodes.directory import Directory
-from flwr_gossip.nodes.in_flight import ABSENT, Clock, Failure
+from flwr_gossip.nodes.in_flight import ABSENT, Failure
 from flwr_gossip.protocol import NAME_REQUEST, SITE
 from flwr_gossip.records import Arrays
 from flwr_gossip.topology import TopologyLike

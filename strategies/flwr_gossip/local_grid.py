@@ -11,13 +11,11 @@ from flwr.app import Context, Error, Message, RecordDict, UserConfigValue
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
-from flwr.serverapp import Grid
-from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
 from flwr_gossip.errors import logger
 from flwr_gossip.mod import configured_name
-from flwr_gossip.nodes.in_flight import Clock
+from flwr_gossip.nodes.clock import Clock
+from flwr_gossip.own_grid import OwnGrid, set_message_id
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ Intercept = Callable[[Message, Context, ClientAppCallable], Message | Delayed | 
 class SimulatedClock(Clock):
     """Time that passes only while the server waits, and then jumps to the next event."""
 
-    look_interval = 0.0
+    look_interval = shortest_ttl = 0.0
 
     def __init__(self) -> None:
         self._now = 0.0
@@ -53,7 +51,7 @@ class SimulatedClock(Clock):
         self._now = max(self._now, min([deadline, *self._events]))
 
 
-class LocalGrid(Grid):
+class LocalGrid(OwnGrid):
     """Run a ClientApp on one node for each node config, with no Ray, threads or sleeping.
 
     ``intercept(message, context, deliver)`` stands for the network, to record messages or inject
@@ -68,11 +66,10 @@ class LocalGrid(Grid):
         run_config: Mapping[str, UserConfigValue] | None = None,
         intercept: Intercept | None = None,
     ) -> None:
-        _claim_task_identity()
+        super().__init__()
         self.client_app = client_app
         self.intercept = intercept
         self.clock = SimulatedClock()
-        self._run = Run.create_empty(TaskIdentity.run_id)
         self._run_config = dict(run_config or {})
         # Flower's legacy server sends from many threads.
         self._lock = Lock()
@@ -107,23 +104,6 @@ class LocalGrid(Grid):
                 return context
         raise ValueError(f"This grid has no site named {site!r}.")
 
-    def set_run(self, run: Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
-
     def get_node_ids(self) -> list[int]:
         now = self.clock.now()
         return [node for node, since in self._online_from.copy().items() if since <= now]
@@ -135,9 +115,7 @@ class LocalGrid(Grid):
             del self._replies[id_]
         ids = []
         for message in messages:
-            # As in Flower's own grids: the id has no setter.
-            id_ = message.metadata.__dict__["_message_id"] = str(next(self._ids))
-            ids.append(id_)
+            ids.append(id_ := set_message_id(message, str(next(self._ids))))
             outcome = self._carry(message)
             ttl = message.metadata.ttl
             if isinstance(outcome, Message):
@@ -198,12 +176,3 @@ def _transmit(message: Message) -> Message:
                 twin[name] = copy(value)
         content[key] = twin
     return Message(content=content, metadata=message.metadata)  # type: ignore[call-overload]
-
-
-def _claim_task_identity() -> None:
-    """``Message(...)`` reads the identity that Flower's runtime sets. Outside one, set our own."""
-    for name, value in (("task_id", 1), ("run_id", 1), ("node_id", SUPERLINK_NODE_ID)):
-        try:
-            getattr(TaskIdentity, name)
-        except RuntimeError:
-            setattr(TaskIdentity, name, value)

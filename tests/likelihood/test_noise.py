@@ -26,7 +26,7 @@ def blurred(features, crowd=1, noise=NOISE):
 @pytest.mark.parametrize(
     ("n_rows", "crowd", "factor"), [(4000, 1, 1), (100, 1, 2), (4000, 400, 0.5)]
 )
-def test_a_value_moves_by_about_two_percentiles(n_rows, crowd, factor):
+def test_a_value_moves_by_its_window_of_percentiles(n_rows, crowd, factor):
     features = np.random.default_rng(0).normal(size=(n_rows, 4000 // n_rows))
     moves = norm.cdf(blurred(features * 7 + 1e6, crowd) / 7 - 1e6 / 7) - norm.cdf(features)
     assert moves.std() == pytest.approx(factor * WINDOW, rel=0.2)

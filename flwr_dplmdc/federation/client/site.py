@@ -45,6 +45,7 @@ class Site:
     rules: Rules = field(default_factory=Rules)
     state_dir: Path | None = None
     simulated: SimulatedNode | None = None
+    compares_keys: bool = False  # it uses no public key but those that the header shows to all
     # Told the site's model after each learning round, and at the end with None for the round.
     observer: Callable[[int | None, Callable[[], Model]], None] | None = None
     _memory: MemoryStore = field(default_factory=MemoryStore, init=False)
@@ -65,7 +66,8 @@ class Workspace:
 
     @property
     def policy(self) -> SitePolicy:
-        return SitePolicy(self.store.gossip, insists=True, min_sites=self.rules.min_sites)
+        directory = self.header.keys if self.site.compares_keys else None
+        return SitePolicy(self.store.gossip, True, self.rules.min_sites, directory)
 
     def supply(self, kind: str) -> Arrays:
         """Return what the server sent earlier. It is empty until the server has sent any."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import site
 import socket
@@ -62,6 +63,9 @@ class PrivateFlower:
             "FLWR_HOME": str(self.home / ".flwr"),
             "PYTHONUSERBASE": site.getuserbase(),
             "PYTHONUNBUFFERED": "1",
+            # Otherwise Ray's ports take code from every user of this machine.
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "PATH": os.pathsep.join(
                 [str(scripts or sysconfig.get_path("scripts")), *os.get_exec_path()]
             ),
@@ -134,15 +138,7 @@ class PrivateFlower:
 
         ``flwr run --stream`` would not do: it succeeds even when the app has raised.
         """
-        process = self._open(("flwr", "log", run_id, CONNECTION, "--stream"), subprocess.PIPE)
-        assert process.stdout is not None
-        lines = []
-        with process.stdout:
-            for line in process.stdout:
-                lines.append(line.decode(errors="replace").rstrip())
-                self._note_descendants()
-                if on_line:
-                    on_line(lines[-1])
+        lines = self.follow(("flwr", "log", run_id, CONNECTION, "--stream"), on_line)
         (run,) = self.flwr("ls", CONNECTION, "--run-id", run_id)["runs"]
         log = "\n".join(lines)
         if run["status"] != "finished:completed":
@@ -150,6 +146,20 @@ class PrivateFlower:
             error.add_note(log)
             raise error
         return log
+
+    def follow(
+        self, command: Iterable[object], on_line: Callable[[str], None] | None = None
+    ) -> list[str]:
+        """Run a program to its end, and return the lines of its output."""
+        process, lines = self._open(command, subprocess.PIPE), []
+        assert process.stdout is not None
+        with process.stdout:
+            for line in process.stdout:
+                lines.append(line.decode(errors="replace").rstrip())
+                self._note_descendants()
+                if on_line:
+                    on_line(lines[-1])
+        return lines
 
     def _open(self, command: Iterable[object], output: Any) -> subprocess.Popen:
         program, *arguments = map(str, command)
@@ -170,16 +180,6 @@ class PrivateFlower:
         if time.monotonic() >= self._next_look:
             self._descendants |= _children(_running(self._started))
             self._next_look = time.monotonic() + 1
-
-
-def simulate(
-    app: Path, run_config: Config, n_nodes: int, on_line: Callable[[str], None] | None = None
-) -> str:
-    """Run an app on Flower's simulation engine and return its log, or raise StudyError."""
-    with PrivateFlower() as flower:
-        flower.start_superlink("--simulation")
-        nodes = f"num-supernodes={n_nodes} client-resources-num-cpus=1"
-        return flower.wait(flower.submit(app, run_config, nodes), on_line)
 
 
 def _running(started: Iterable[subprocess.Popen]) -> set[psutil.Process]:

@@ -8,11 +8,11 @@ from flwr.app import Context, Error, Message
 from flwr.clientapp.typing import ClientAppCallable
 from flwr_gossip import LocalGrid, PublicError
 from flwr_gossip.mod import configured_name
-from threadpoolctl import threadpool_limits
 
 from flwr_dplmdc.federation.client.numpy_client import site_app
 from flwr_dplmdc.federation.client.site import Site
 from flwr_dplmdc.federation.client.sources import TableSource
+from flwr_dplmdc.federation.engines.threads import blas_limits
 from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.federation.server.results import StudyResult
 from flwr_dplmdc.federation.server.strategy import Progress
@@ -22,10 +22,6 @@ from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.errors import DisagreementError
 from flwr_dplmdc.tables.schema.check import check_tables
 from flwr_dplmdc.tables.table import Table
-
-# On fewer rows BLAS's threads gain little, and on a busy machine their waiting costs several times
-# the work itself.
-ROWS_FOR_THREADS = 20_000
 
 ModelObserver = Callable[[int, dict[str, Model]], None]  # (learning round, each site's model)
 
@@ -76,9 +72,8 @@ def run_local_study(
         lambda context: sites[configured_name(context)], configured_name, mods=[keep_error]
     )
     grid = LocalGrid(app, [{"site": name} for name in sites], intercept=raise_error)
-    is_large = any(len(table) > ROWS_FOR_THREADS for table in tables.values())
     try:
-        with threadpool_limits(None if is_large else 1, user_api="blas"):
+        with blas_limits(max(map(len, tables.values()))):
             result = run_study(grid, settings, progress=progress)
     except DisagreementError as error:
         problems = check_tables(tables, settings.options, rules.min_rows, rules.min_count).problems

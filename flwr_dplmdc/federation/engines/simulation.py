@@ -1,10 +1,10 @@
-"""A study on Flower's simulation engine: the Flower app, on a SuperLink of its own."""
+"""A study on Flower's simulation engine: the Flower app, in a process of its own."""
 
 import csv
 import io
 import json
 import re
-import tempfile
+import sys
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,16 +12,16 @@ from pathlib import Path
 import tomli_w
 
 from flwr_dplmdc.errors import InputError, StudyError
-from flwr_dplmdc.federation.engines.app_folder import write_app
-from flwr_dplmdc.federation.engines.launch import simulate
-from flwr_dplmdc.federation.server.greeting import blaming_the_topology, checked_topology
+from flwr_dplmdc.federation.engines.launch import PrivateFlower
+from flwr_dplmdc.federation.server.greeting import blaming_the_user, checked_topology
 from flwr_dplmdc.federation.server.results import StudyResult, read_results
 from flwr_dplmdc.federation.server.strategy import Progress
 from flwr_dplmdc.federation.settings import StudySettings
 
 # As the ServerApp logs them.
 _PROGRESS = re.compile(r"(\w+): (?:round (\d+) of at most (\d+)|under way)$")
-_FAILURE = re.compile(r"Error: (.*)", re.DOTALL)
+_MAIN = f"{__package__}.simulation_main"
+_LOG_LINES = 20
 
 
 def run_simulated_study(
@@ -37,15 +37,15 @@ def run_simulated_study(
             "Flower's simulation engine needs Ray. Install it with: pip install 'flwr[simulation]'"
         )
     topology = checked_topology(settings)
-    with blaming_the_topology():
+    with blaming_the_user():
         topology.lay(sites)  # before the engine's slow start
 
     def follow(line: str) -> None:
         if progress and (found := _PROGRESS.search(line)):
             progress(found[1], int(found[2] or 0), int(found[3] or 1))
 
-    with tempfile.TemporaryDirectory(prefix="dplmdc-") as name:
-        folder, options = Path(name), settings.options
+    with PrivateFlower() as flower:
+        folder, options = flower.home, settings.options
         (folder / "schema.toml").write_text(tomli_w.dumps(options.declared), encoding="utf-8")
         graph = str(settings.topology or "")
         config: dict[str, str | int] = {
@@ -62,12 +62,13 @@ def run_simulated_study(
             "study": settings.study,
             "out": str(folder / "out"),
         }
-        write_app(folder / "app")
-        try:
-            simulate(folder / "app", config, len(sites), follow)
-        except StudyError as error:
-            found = _FAILURE.search(str(error))
-            raise StudyError(found[1]) if found else error from None
+        config_file, failure = folder / "run-config.json", folder / "failure.txt"
+        config_file.write_text(json.dumps(config))
+        log = flower.follow([sys.executable, "-m", _MAIN, config_file, len(sites), failure], follow)
+        if failure.exists():
+            raise StudyError(failure.read_text(encoding="utf-8"))
+        if not (folder / "out").exists():
+            raise StudyError("\n".join(["Flower's simulation engine failed:", *log[-_LOG_LINES:]]))
         return read_results(folder / "out")
 
 

@@ -10,7 +10,7 @@ METHODS = ("likelihood", "paper")
 DEFAULT_METHOD = "likelihood"
 
 
-def load_half(method: str, half: Literal["client", "server"]) -> ModuleType:
+def load_half(method: str, half: Literal["client", "server", "tasks"]) -> ModuleType:
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
     return import_module(f"{__package__}.{method}.{half}")

@@ -26,7 +26,7 @@ def greet(exchanges: Exchanges, settings: StudySettings) -> tasks.Greeting:
         set(settings.sites or profiles) != set(profiles) or settings.num_sites > len(profiles)
     ):
         raise checkpoint.unusable(f"its sites are {', '.join(map(repr, profiles))}")
-    with blaming_the_topology():
+    with blaming_the_user():
         exchanges.members = Membership(profiles, union(topology.lay(profiles)))
     identity = _identity(settings, exchanges)
     if checkpoint.notes.setdefault("id", identity) != identity:
@@ -45,7 +45,7 @@ def greet(exchanges: Exchanges, settings: StudySettings) -> tasks.Greeting:
 
 
 def checked_topology(settings: StudySettings) -> Topology:
-    with blaming_the_topology():
+    with blaming_the_user():
         topology = Topology(settings.topology, settings.seed)
     if topology.is_directed:
         raise InputError(
@@ -56,8 +56,8 @@ def checked_topology(settings: StudySettings) -> Topology:
 
 
 @contextmanager
-def blaming_the_topology() -> Iterator[None]:
-    """flwr_gossip refuses a graph with a plain ValueError, whose text is meant for the user."""
+def blaming_the_user() -> Iterator[None]:
+    """flwr_gossip refuses a graph or an address with a ValueError meant for the user."""
     try:
         yield
     except ValueError as error:

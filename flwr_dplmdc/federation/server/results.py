@@ -9,6 +9,7 @@ from flwr_dplmdc.atomic import atomic_folder
 from flwr_dplmdc.model import Model, load_model
 from flwr_dplmdc.summary import StudySummary
 
+SUMMARY_FILE = "summary.json"
 _LONGEST_STEM = 200
 
 
@@ -18,6 +19,7 @@ class StudyResult:
     summary: StudySummary
     # Only where one user runs every site. A deployed server never sees them.
     site_models: dict[str, Model] = field(default_factory=dict)
+    lost_sites: tuple[str, ...] = ()
 
 
 def write_results(result: StudyResult, out: str | Path) -> None:
@@ -29,12 +31,12 @@ def write_results(result: StudyResult, out: str | Path) -> None:
         for site, stem in _file_stems(result.site_models).items():
             result.site_models[site].save(folder / "sites" / f"{stem}.npz")
         write_report(result.summary, folder / "report.html")
-        (folder / "summary.json").write_text(result.summary.to_json(), encoding="utf-8")
+        (folder / SUMMARY_FILE).write_text(result.summary.to_json(), encoding="utf-8")
 
 
 def read_results(folder: Path) -> StudyResult:
     """Read what ``write_results`` wrote of a study that lost no site."""
-    summary = StudySummary.from_json((folder / "summary.json").read_text(encoding="utf-8"))
+    summary = StudySummary.from_json((folder / SUMMARY_FILE).read_text(encoding="utf-8"))
     stems = _file_stems(site.name for site in summary.sites)
     site_models = {
         site: load_model(folder / "sites" / f"{stem}.npz") for site, stem in stems.items()

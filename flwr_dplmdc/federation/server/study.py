@@ -41,11 +41,13 @@ def run_study(
     checkpoint: Path | None = None,
     progress: Progress | None = None,
     scratch: Path | None = None,
+    shows_keys: bool = False,
 ) -> StudyResult:
     """Run the phases greet, agree, learn and deliver. The sites keep their own models.
 
     The folder ``checkpoint`` is added to after every exchange, and resumed from if it exists. The
-    caller removes it once the result is safe. Simulated nodes work in ``scratch``.
+    caller removes it once the result is safe. Simulated nodes work in ``scratch``. With
+    ``shows_keys``, every request lists all the sites' public keys.
     """
     about = {"method": settings.method, "seed": int(settings.seed), "study": settings.study}
     variant = json.dumps(
@@ -55,6 +57,8 @@ def run_study(
     roster = Roster(grid, settings.sites, settings.num_sites, settings.round_timeout)
     try:
         exchanges = Exchanges(roster, header, Checkpoint(checkpoint), settings.round_timeout)
+        if shows_keys:
+            header.keys = exchanges.sums.keys  # which it keeps up to date
         return _run(exchanges, settings, progress or _no_progress)
     except GossipError as error:
         raise StudyError(str(error)) from error
@@ -100,7 +104,8 @@ def _run(exchanges: Exchanges, settings: StudySettings, progress: Progress) -> S
         converged=bool(fit.converged),
         notes=[*_loss_notes(members, fit), *notes, *prepared.notes, *fit.notes],
     )
-    return StudyResult(Model(schema, fit.predictor, about=exchanges.header.about), summary)
+    model = Model(schema, fit.predictor, about=exchanges.header.about)
+    return StudyResult(model, summary, lost_sites=tuple(members.gone))
 
 
 def _until_done(exchanges: Exchanges, phase: Callable[[bool], T]) -> T:

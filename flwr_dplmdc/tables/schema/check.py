@@ -39,11 +39,7 @@ def check_tables(
     """Agree as a study would, but with messages that name files and rows and quote cells."""
     profiles, values, problems = {}, {}, []
     for site, table in sorted(tables.items()):
-        if len(table) < min_rows:
-            problems.append(
-                f"Site {quoted(site)} ({table.source}) has {counted(len(table), 'row')}; with "
-                f"fewer than {min_rows}, a row could not hide in what the site sends."
-            )
+        problems += _too_few_rows(site, table, min_rows)
         try:
             profiles[site], values[site] = profile_table(table, options, min_count)
         except TableError as error:
@@ -60,6 +56,30 @@ def check_tables(
     if not problems:
         notes += [note for site in profiles for note in _rare_classes(tables[site], schema)]
     return Check(profiles, schema, tuple(problems), tuple(notes), held)
+
+
+def check_site(
+    site: str, table: Table, options: TableOptions, min_rows: int, min_count: int
+) -> tuple[SiteProfile, SiteValues]:
+    """Profile one site's table, or raise with what is wrong whatever the other sites hold."""
+    profile, values = profile_table(table, options, min_count)
+    problems = _too_few_rows(site, table, min_rows) + [
+        f"{telling_cell(table, column.name, options)} {column.problem}. Correct it, or have the "
+        "host ignore the column or give it a type or aliases in the schema file."
+        for column in profile.features
+        if column.problem
+    ]
+    if problems:
+        raise DisagreementError(problems)
+    return profile, values
+
+
+def _too_few_rows(site: str, table: Table, min_rows: int) -> list[str]:
+    problem = (
+        f"Site {quoted(site)} ({table.source}) has {counted(len(table), 'row')}; with fewer than "
+        f"{min_rows}, a row could not hide in what the site sends."
+    )
+    return [problem] if len(table) < min_rows else []
 
 
 def _classes_held(label: LabelColumn, site: SiteValues) -> dict[int, Value]:

@@ -5,8 +5,9 @@ import math
 from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
+from flwr_gossip.nodes.clock import Clock
 from flwr_gossip.nodes.directory import Directory
-from flwr_gossip.nodes.in_flight import ABSENT, LATE, Clock, Failure, InFlight, failure_in
+from flwr_gossip.nodes.in_flight import ABSENT, LATE, Failure, InFlight, failure_in
 from flwr_gossip.protocol import take_name
 
 _ATTEMPTS = 3

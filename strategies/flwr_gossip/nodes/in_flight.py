@@ -1,6 +1,5 @@
 """Messages to nodes and their replies, matched by message id and bounded by a deadline."""
 
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
@@ -11,6 +10,8 @@ from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from flwr_gossip.errors import listing
+from flwr_gossip.nodes.clock import Clock
+from flwr_gossip.nodes.downloads import prompt_pull
 from flwr_gossip.protocol import NAME_REQUEST, read_error
 
 FailureKind = Literal["absent", "late", "crashed", "error", "invalid"]
@@ -54,26 +55,12 @@ def describe_failures(failures: Mapping[str, Failure]) -> str:
     return " ".join(f"{listing(sites)}: {text.rstrip('.')}." for text, sites in groups)
 
 
-class Clock:
-    """Real time. A grid with a ``clock`` attribute, such as LocalGrid, supplies its own."""
-
-    # Listing the nodes is a request to the SuperLink, and they come and go slowly.
-    look_interval = 0.5
-
-    def now(self) -> float:
-        return time.monotonic()
-
-    def pause(self, since: float, deadline: float) -> None:
-        """Wait before polling again: briefly in a quick round, and longer in a slow one."""
-        now = self.now()
-        time.sleep(max(0.0, min(max((now - since) / 20, 0.005), 0.25, deadline - now)))
-
-
 class InFlight:
     """The messages that await a reply. ``Grid.send_and_receive`` would poll only every 3 s."""
 
     def __init__(self, grid: Grid, clock: Clock) -> None:
         self._grid = grid
+        self._pull = prompt_pull(grid)
         self._clock = clock
         self._node_of: dict[str, int] = {}
         self._deadline_of: dict[int, float] = {}
@@ -90,7 +77,7 @@ class InFlight:
         ttl = deadline - self._clock.now()
         if not contents or ttl <= 0:
             return
-        group = NAME_REQUEST if ask_name else None
+        ttl, group = max(ttl, self._clock.shortest_ttl), NAME_REQUEST if ask_name else None
         messages = [
             Message(content, node, message_type, ttl=ttl, group_id=group)
             for node, content in contents.items()
@@ -108,7 +95,7 @@ class InFlight:
             return {}
         now = self._clock.now()
         outcomes: dict[int, Message | Failure] = {}
-        for reply in self._grid.pull_messages(list(self._node_of)):
+        for reply in self._pull(list(self._node_of)):
             # The SuperLink writes some errors itself, so the sender's id does not tell the node.
             node = self._node_of.get(reply.metadata.reply_to_message_id)
             if node is not None and not (node in outcomes and reply.has_error()):

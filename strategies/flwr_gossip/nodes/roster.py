@@ -9,12 +9,12 @@ from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
 from flwr_gossip.errors import GossipError, listing, logger
+from flwr_gossip.nodes.clock import Clock
 from flwr_gossip.nodes.directory import Directory
 from flwr_gossip.nodes.discovery import Discovery
 from flwr_gossip.nodes.in_flight import (
     ABSENT,
     LATE,
-    Clock,
     Failure,
     InFlight,
     describe_failures,

@@ -1,6 +1,6 @@
 """A site's side of a secure exchange. Its client's arrays leave only here, and only masked."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -31,6 +31,8 @@ class SitePolicy:
     store: StateStore
     insists: bool = False  # it sends no array outside a masked sum
     min_sites: int = MIN_SITES  # the fewest sites in a sum, its recipient included
+    # Every site's public key, as the sites can compare it among themselves. No other is then used.
+    directory: Mapping[str, str] | None = None
 
 
 def configured_policy(content: RecordDict, context: Context) -> SitePolicy:
@@ -76,6 +78,7 @@ def answer(site: str, content: RecordDict, client: Client, policy: SitePolicy) -
                 raise PublicError("it was asked to repeat an answer for other sums")
         else:
             _require_acceptable(site, request.sums, policy.min_sites)
+            _require_listed_keys(site, state.keys, request, policy.directory)
             state = _settle(site, state, request, delivered)
             state, clear = _work(state, request, content, client)
             policy.store.save(state)
@@ -106,6 +109,14 @@ def _require_acceptable(site: str, parts: list[Part], min_sites: int) -> None:
             )
         if site == part.recipient or len(part.partners.keys() - {site}) < min(n_members - 1, 2):
             raise PublicError("it refuses a sum in which too few other sites mask its values")
+
+
+def _require_listed_keys(
+    site: str, keys: Keys, request: Request, directory: Mapping[str, str] | None
+) -> None:
+    for part in request.sums if directory is not None else ():
+        if not {**part.partners, site: keys.public}.items() <= (directory or {}).items():
+            raise PublicError("it was given keys that are not those of the run's fingerprint")
 
 
 def _settle(

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from flwr_dplmdc.federation.protocol import Release, Task, To
-from flwr_dplmdc.federation.tasks import BLURRED, FINISH_RELEASES, SKETCHES
+from flwr_dplmdc.federation.tasks import BLURRED, FINISH_RELEASES, SKETCHES, THINNED
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig
+from flwr_dplmdc.learning.noise import PRODUCT_NOISE
 
-_NOISY = f"{BLURRED}, and 0.01 of a row's squared length on each product"
+_NOISY = f"{BLURRED}, and {PRODUCT_NOISE} of a row's squared length on each product"
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ DESCRIBE = Task(
             ("pairs_*",),
             To.TOTAL,
             "how often each two classes are candidates together",
-            "a tenth of cells left out",
+            THINNED,
         ),
     ),
 )
