@@ -74,7 +74,7 @@ def traffic_section(summary: StudySummary) -> Element:
     )
     return section(
         "Traffic",
-        "Sites send sums over their rows and model parameters. The rows stay where they are.",
+        "Sites send sums and model weights, under masks. The rows stay where they are.",
         tag(
             "div",
             table(["Phase", "Rounds", "From sites", "To sites"], by_phase, "numbers"),

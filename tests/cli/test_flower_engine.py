@@ -1,6 +1,7 @@
 """``dplmdc fit --engine flower``: the local engine's result, and nothing left behind."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -55,6 +56,7 @@ def fit_on_flower(*options, interrupt=None):
         log.seek(0)
         messages = log.read()
         assert "raylet" in names, messages
+        assert not [name for name in names if "superlink" in name]  # it would take anyone's code
         assert not list(filter(is_alive, started))
         assert not list(Path(scratch).glob("dplmdc-*"))
         return process.returncode, messages
@@ -102,6 +104,33 @@ def test_ctrl_c_ends_every_process():
     assert not Path("flower").exists()
 
 
+@pytest.mark.slow
+@needs_ray
+def test_our_own_ray_answers_no_process_that_lacks_its_token():
+    start = (
+        "import ray, time; ray.init(num_cpus=1, include_dashboard=False)\n"
+        "print('at', ray.get_runtime_context().gcs_address, flush=True); time.sleep(600)"
+    )
+    ask = (
+        "import ray, sys\n"
+        "print('found', len(ray._raylet.GcsClient(sys.argv[1]).get_all_node_info()))"
+    )
+    with PrivateFlower() as flower:
+        head, log = (
+            flower.start(sys.executable, "-c", start, log="ray.log"),
+            flower.home / "ray.log",
+        )
+        while head.poll() is None and not (
+            found := re.search(r"^at (\S+)\n", log.read_text(), re.M)
+        ):
+            time.sleep(0.1)
+        assert found and found[1].startswith("127.0.0.1:"), log.read_text()
+        assert "found 1" in flower.follow([sys.executable, "-c", ask, found[1]])
+        del flower.environment["RAY_AUTH_MODE"], flower.environment["RAY_AUTH_TOKEN"]
+        refusal = " ".join(flower.follow([sys.executable, "-c", ask, found[1]]))
+    assert "Authentication" in refusal and "found 1" not in refusal
+
+
 @posix_only
 def test_a_child_that_detaches_and_ignores_sigterm_is_ended_too():
     stubborn = (
@@ -124,7 +153,7 @@ def test_without_ray_the_remedy_is_named(dplmdc, monkeypatch):
 
 def test_a_wrong_graph_is_refused_before_the_engine_starts(dplmdc, monkeypatch):
     monkeypatch.setattr(simulation, "find_spec", lambda name: True)
-    monkeypatch.setattr(simulation, "simulate", lambda *_: pytest.fail("started"))
+    monkeypatch.setattr(simulation, "PrivateFlower", lambda *_: pytest.fail("started"))
     Path("edges.txt").write_text("east north\n")
     outcome = dplmdc(*FIT, "--out", "out", "--engine", "flower", "--topology", "edges.txt")
     assert outcome.refused("leaves out")

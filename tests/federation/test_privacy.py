@@ -1,19 +1,26 @@
 """What passes the server: masked words, totals, and no cell that was planted in a site's file."""
 
 import hashlib
+import json
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from flwr_gossip import LocalGrid
+from flwr_gossip.secure.keys import Keys
 from flwr_gossip.secure.protocol import HEADER_RECORD, MASKED_RECORD
 
 from flwr_dplmdc.errors import DPLMDCError, StudyError
 from flwr_dplmdc.federation import tasks
-from flwr_dplmdc.federation.client import handlers
+from flwr_dplmdc.federation.client import handlers, node
+from flwr_dplmdc.federation.client_app import app
 from flwr_dplmdc.federation.methods.likelihood import tasks as likelihood_tasks
 from flwr_dplmdc.federation.methods.paper import tasks as paper_tasks
+from flwr_dplmdc.federation.server.study import run_study
 from flwr_dplmdc.learning import noise
 from flwr_dplmdc.tables.encoding import encode_features
 from flwr_dplmdc.tables.reading import read_table
@@ -253,3 +260,24 @@ def test_the_server_learns_site_phase_and_kind_and_the_site_logs_the_rest(
     with pytest.raises(DPLMDCError, match="Site 'east' failed in the agree phase: ArithmeticError"):
         study.run()
     assert "Ada Lovelace" in caplog.text
+
+
+@pytest.mark.parametrize("shown", ["none", "a swapped one"])
+def test_a_joined_site_uses_no_key_but_those_of_its_fingerprint(tmp_path, monkeypatch, shown):
+    monkeypatch.setattr(node, "Site", partial(node.Site, compares_keys=True))
+    study = Study(tmp_path)
+
+    def swap(message, context, deliver):
+        config = message.content["config"]
+        header = json.loads(config["header"])
+        header["keys"] = {} if shown == "none" else header["keys"] | {"west": Keys().public}
+        config["header"] = json.dumps(header)
+        return deliver(message, context)
+
+    def run(intercept):
+        grid = LocalGrid(app, study.nodes.values(), intercept=intercept)
+        return run_study(grid, replace(study.settings, max_rounds=1), shows_keys=True)
+
+    with pytest.raises(StudyError, match="keys that are not those of the run's fingerprint"):
+        run(swap)
+    assert run(None).summary.n_rounds > 10

@@ -17,6 +17,7 @@ def test_the_code_of_the_guide_runs_from_top_to_bottom(tmp_path, monkeypatch):
         exec(block, names)
 
     assert abs(names["result"].arrays["0"].numpy()[0] - 2) < 1e-3
+    assert abs(names["secure_result"].arrays["0"].numpy()[0] - 2) < 1e-3
     assert names["outcome"].took_part == ("a", "b", "c")
     assert names["faulty"].history[1].failures["b"].kind == "late"
 

@@ -29,7 +29,8 @@ def blurred(features, crowd=1, noise=NOISE):
 def test_a_value_moves_by_its_window_of_percentiles(n_rows, crowd, factor):
     features = np.random.default_rng(0).normal(size=(n_rows, 4000 // n_rows))
     moves = norm.cdf(blurred(features * 7 + 1e6, crowd) / 7 - 1e6 / 7) - norm.cdf(features)
-    assert moves.std() == pytest.approx(factor * WINDOW, rel=0.2)
+    # The window is rounded to the grid, whose steps are about as wide.
+    assert 0.8 < moves.std() / (factor * WINDOW) < 1.4
     assert abs(moves.mean()) < WINDOW / 10
 
 

@@ -20,12 +20,15 @@ def main(config_file: str, n_nodes: str, failure_file: str) -> None:
     run_config = json.loads(Path(config_file).read_bytes())
     server, client = ServerApp(), ClientApp()
 
-    # This engine has no run config, so each half is handed it here.
+    def configured(context: Context) -> Context:
+        """This engine has no run config of its own."""
+        node = context.node_id, context.node_config, context.state
+        return Context(context.run_id, *node, run_config)
+
     @server.main()
     def run(grid: Grid, context: Context) -> None:
-        context.run_config.update(run_config)
         try:
-            server_app.app(grid, context)
+            server_app.app(grid, configured(context))
         except DPLMDCError as error:
             Path(failure_file).write_text(str(error), encoding="utf-8", errors="replace")
 
@@ -33,8 +36,7 @@ def main(config_file: str, n_nodes: str, failure_file: str) -> None:
     def train(message: Message, context: Context) -> Message:
         from flwr_dplmdc.federation.client_app import app  # in Ray's worker
 
-        context.run_config.update(run_config)
-        return app(message, context)
+        return app(message, configured(context))
 
     resources = {"client_resources": {"num_cpus": 1}}
     run_simulation(server, client, int(n_nodes), backend_config=resources)  # type: ignore[arg-type]
