@@ -12,9 +12,11 @@ def sketch(model: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Return each array's count sketch, which keeps distances to about a tenth, and its square."""
     sketches: dict[str, np.ndarray] = {}
     for name, values in model.items():
-        signed = np.zeros(-(-values.size // LENGTH) * LENGTH, np.float32)
-        np.multiply(values.ravel(), _signs(values.size), out=signed[: values.size])
-        own = signed.reshape(-1, LENGTH).sum(axis=0).astype(float)
+        flat, signs = values.ravel(), _signs(values.size)
+        n_whole = len(flat) // LENGTH * LENGTH
+        blocks = (each[:n_whole].reshape(-1, LENGTH) for each in (flat, signs))
+        own = np.einsum("ij,ij->j", *blocks).astype(float)
+        own[: len(flat) - n_whole] += flat[n_whole:] * signs[n_whole:]
         sketches |= {f"sketch:{name}": own, f"squares:{name}": np.array(own @ own)}
     return sketches
 
@@ -35,4 +37,4 @@ def relative_distance(total: Mapping[str, np.ndarray], names: Iterable[str] = ()
 
 @lru_cache(maxsize=8)
 def _signs(size: int) -> np.ndarray:
-    return 2 * np.random.default_rng(0).integers(2, size=size, dtype=np.int8) - 1
+    return np.random.default_rng(0).integers(2, size=size, dtype=np.int8) * np.float32(2) - 1

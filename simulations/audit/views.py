@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 from flwr.app import RecordDict
 from flwr_gossip.npz import Arrays
-from flwr_gossip.secure import masks, protocol, server
+from flwr_gossip.secure import protocol
 from flwr_gossip.secure.server import MaskedSums
 
 from flwr_dplmdc.federation.client import numpy_client, rows
@@ -18,6 +18,7 @@ from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.learning.scaling import Scaling
 from flwr_dplmdc.tables.reading import table_from_arrays
+from simulations.unmasked import without_masks
 
 CURIOUS = "0"  # the site whose view is kept
 
@@ -96,8 +97,8 @@ def watch(
     with ExitStack() as patches:
         patches.enter_context(patch.object(numpy_client, "answer", answering))
         patches.enter_context(patch.multiple(MaskedSums, _read=reading, exchange=exchanging))
-        for module in () if is_protected else (masks, server):
-            patches.enter_context(patch.object(module, "with_masks", lambda ring, *_: ring))
+        if not is_protected:
+            patches.enter_context(without_masks())
         rules = Rules() if is_protected else Rules(min_count=1, noise=0)
         result = run_local_study(tables, StudySettings(max_rounds=1), rules=rules)
     record.scaling = result.model.predictor.scaling

@@ -1,6 +1,7 @@
 """The default fit, tuning included: beside scikit-learn, and over 20 sites beside pooled rows."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from flwr_dplmdc import DPLMDCClassifier
 from simulations.benchmark.timing import Figure, seconds
 from simulations.benchmark.workloads import PerColumn, Size, forest, public_trial
 from simulations.trials import Trial
+from simulations.unmasked import without_masks
 
 WIDTHS = (0.1, 0.3, 1, 3)  # γ, times the number of features
 PENALTIES = (0.01, 0.1, 1, 10, 100, 1000)  # C
@@ -31,6 +33,15 @@ def measure(data: Path | None, quick: bool) -> Iterator[Figure]:
         yield from _federated("Adult", DPLMDCClassifier(topology=adult.graph()), *training)
     size = Size(300, sites=3) if quick else Size(50_000)
     yield from _federated(str(size), DPLMDCClassifier(), *size.generate())
+    for size in (Size(300, sites=3),) if quick else (Size(1000), Size(50_000)):
+        yield _beside_unmasked(size)
+
+
+def _beside_unmasked(size: Size) -> Figure:
+    fit = partial(DPLMDCClassifier().fit, *size.generate())
+    with without_masks():
+        unmasked = seconds(fit, 2)
+    return Figure(f"{size}: fit", seconds(fit, 2), "s", unmasked, "without masks")
 
 
 def _grid_search(trial: Trial, quick: bool) -> PerColumn:

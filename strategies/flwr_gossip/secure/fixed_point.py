@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_UNSIGNED: dict[int, np.dtype] = {32: np.dtype("<u4"), 64: np.dtype("<u8")}
+
 
 @dataclass(frozen=True)
 class FixedPoint:
@@ -64,8 +66,8 @@ class FixedPoint:
         return np.array([int.from_bytes(part.tobytes(), "little") for part in parts], object)
 
     @property
-    def _unsigned(self) -> str:
-        return f"<u{self.bits // 8}"
+    def _unsigned(self) -> np.dtype:
+        return _UNSIGNED[self.bits]
 
 
 # Steps of 2e-10, for values up to 2e9.

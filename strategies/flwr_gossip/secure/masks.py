@@ -23,7 +23,7 @@ TOTAL_REACH, SITE_REACH = 2, 1
 # A self-mask's seed is known to its sender and the next, so that either may reveal it. With three,
 # no single site knows them all.
 N_SELF_MASKS = 3
-_BLOCK_BYTES = 3 * 2**16
+_BLOCK_BYTES = 3 * 2**15
 _FROM_ZERO = modes.CTR(bytes(16))  # no seed is used twice
 _ZEROS = memoryview(bytes(_BLOCK_BYTES))
 

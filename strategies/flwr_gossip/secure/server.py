@@ -219,14 +219,17 @@ def _add_up(
     for sum_ in sums:
         shapes, fixed_point = usual[sum_.label], sum_.fixed_point
         n_bytes = sum(map(math.prod, shapes.values())) * fixed_point.bits // 8
-        ring = fixed_point.from_words(np.zeros(n_bytes, np.uint8))
+        parts = []
         for site in sum_.weights:
             words = next(unread[site], None)
             is_alike = answers[site][0].shapes.get(sum_.label) == shapes
             if words is None or words.nbytes != n_bytes or not is_alike:
                 replies.set_aside(site, _UNLIKE)
                 return []
-            ring += fixed_point.from_words(words)
+            parts.append(fixed_point.from_words(words))
+        ring = parts[0] + parts[1] if parts[1:] else parts[0]
+        for part in parts[2:]:
+            ring += part
         added.append((shapes, ring))
     return added
 
