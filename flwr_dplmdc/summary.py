@@ -30,8 +30,10 @@ class SiteSummary:
 class HeldOutScore:
     """One label column's quality on cells that the sites kept out of training.
 
-    Shares lie in [0, 1]. A floor is what always naming the commonest class would score.
-    The accuracy and its floor are None where no held-out cell is exact.
+    Shares lie in [0, 1]. A floor is what the class shares alone would score, each site's own where
+    they differ. The accuracy and its floor are None where no held-out cell is exact. A loss is in
+    nats a cell, and allows for the tuning; the gain's bounds are a 95% interval on the loss saved
+    over the floor. A summary from version 0.1 has no losses.
     """
 
     cells: int
@@ -40,6 +42,11 @@ class HeldOutScore:
     exact_cells: int
     exact_accuracy: float | None
     exact_accuracy_floor: float | None
+    groups: int | None = None
+    loss: float | None = None
+    floor_loss: float | None = None
+    gain_low: float | None = None
+    gain_high: float | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from flwr_dplmdc import __version__
+from flwr_dplmdc.cli.adapt import adapt
 from flwr_dplmdc.cli.check import check
 from flwr_dplmdc.cli.demo import demo
 from flwr_dplmdc.cli.evaluate import evaluate
@@ -22,7 +23,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, check, fit, host, join, predict, recover, evaluate, new):
+for command in (demo, check, fit, host, join, adapt, predict, recover, evaluate, new):
     app.command()(command)
 
 

@@ -21,6 +21,10 @@ Labels = Annotated[
     Option(metavar="A,B", help="The label columns. Not needed for files that mark their own."),
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")]
+Group = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The column that says whom a row is about, such as a patient."),
+]
 SchemaFile = Annotated[
     Path | None, Option(metavar="FILE", help="A TOML file of column types, classes and aliases.")
 ]

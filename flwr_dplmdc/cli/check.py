@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from flwr_dplmdc.cli.arguments import Ignore, Labels, SchemaFile, SiteColumn, SiteFiles
+from flwr_dplmdc.cli.arguments import Group, Ignore, Labels, SchemaFile, SiteColumn, SiteFiles
 from flwr_dplmdc.cli.terminal import show, show_table, tell_notes
 from flwr_dplmdc.text import counted, listed
 
@@ -14,6 +14,7 @@ def check(
     files: SiteFiles,
     labels: Labels = None,
     site_column: SiteColumn = None,
+    group: Group = None,
     ignore: Ignore = None,
     schema: SchemaFile = None,
 ) -> None:
@@ -24,7 +25,7 @@ def check(
     from flwr_dplmdc.cli.inputs import check_sites, table_options, try_reading_sites
     from flwr_dplmdc.tables.errors import DisagreementError
 
-    options = table_options(labels, ignore, schema)
+    options = table_options(labels, ignore, schema, group)
     tables, unread = try_reading_sites(files, site_column)
     found = check_sites(tables, options, len(tables) + len(unread))
     if found.schema.labels:

@@ -38,7 +38,7 @@ def show_what_would_leave(invite: Invite, profile: SiteProfile, values: SiteValu
 
 def _cells(column: ColumnProfile) -> str:
     counts = f"{column.exact:,} exact, {column.ambiguous:,} ambiguous, {column.blank:,} blank"
-    return counts if column.kind == "label" else ""
+    return counts if column.kind == "label" else f"{column.blank:,} blank" * bool(column.blank)
 
 
 def _values(column: ColumnProfile, values: SiteValues) -> str:

@@ -8,6 +8,7 @@ from typer import Option
 from flwr_dplmdc.atomic import require_unused
 from flwr_dplmdc.cli.arguments import (
     Engine,
+    Group,
     Ignore,
     Labels,
     MaxRounds,
@@ -29,6 +30,7 @@ def fit(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the models and report.")],
     labels: Labels = None,
     site_column: SiteColumn = None,
+    group: Group = None,
     ignore: Ignore = None,
     schema: SchemaFile = None,
     method: Method = DEFAULT_METHOD,
@@ -54,7 +56,7 @@ def fit(
     from flwr_dplmdc.tables.schema.label_notes import RARE_CLASS_HINT, SPELLING_HINT
 
     settings = StudySettings(
-        options=table_options(labels, ignore, schema),
+        options=table_options(labels, ignore, schema, group),
         method=method,
         topology=topology,
         seed=seed,
@@ -64,7 +66,7 @@ def fit(
     tables = read_sites(files, site_column)
     told = check_before_training(tables, settings.options)
     if engine is Engine.LOCAL:
-        result = train("Training", tables, settings)
+        result = train("Training", tables, settings, tries_alone=True)
     else:
         from flwr_dplmdc.federation.engines.simulation import run_simulated_study
 
@@ -74,4 +76,4 @@ def fit(
     # The check has told of these too, and with their places.
     hints = (RARE_CLASS_HINT, SPELLING_HINT)
     tell_notes(n for n in result.summary.notes if n not in told and not n.endswith(hints))
-    show_summary(result.summary, out)
+    show_summary(result.summary, out, result.site_models)

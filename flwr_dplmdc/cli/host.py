@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from flwr_dplmdc.cli.arguments import (
+    Group,
     Ignore,
     Labels,
     MaxRounds,
@@ -29,6 +30,7 @@ def host(
     invites: Annotated[Path, Option(metavar="DIR", help="The folder for the invites.")] = Path(
         "invites"
     ),
+    group: Group = None,
     ignore: Ignore = None,
     schema: SchemaFile = None,
     method: Method = DEFAULT_METHOD,
@@ -55,7 +57,7 @@ def host(
     from flwr_dplmdc.federation.engines.host import host_study
     from flwr_dplmdc.federation.settings import StudySettings
 
-    options = table_options(labels, ignore, schema)
+    options = table_options(labels, ignore, schema, group)
     settings = StudySettings(
         options, method, topology, seed, max_rounds, round_timeout, method_settings
     )

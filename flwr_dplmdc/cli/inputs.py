@@ -7,7 +7,8 @@ from flwr_dplmdc.cli.terminal import tell_notes
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.model import Model
-from flwr_dplmdc.tables.errors import DisagreementError, TableError, quoted
+from flwr_dplmdc.tables.encoding import feature_columns
+from flwr_dplmdc.tables.errors import DisagreementError, TableError, listed, quoted
 from flwr_dplmdc.tables.parsing.spelling import split_names
 from flwr_dplmdc.tables.reading import Table, read_chunks, read_table, split_sites
 from flwr_dplmdc.tables.schema.check import Check, check_tables
@@ -15,9 +16,13 @@ from flwr_dplmdc.tables.schema.options import TableOptions, load_declarations
 
 
 def table_options(
-    labels: Sequence[str] | None, ignore: Sequence[str] | None, schema: Path | None
+    labels: Sequence[str] | None,
+    ignore: Sequence[str] | None,
+    schema: Path | None,
+    group: str | None,
 ) -> TableOptions:
-    return TableOptions(names(labels), names(ignore), load_declarations(schema) if schema else {})
+    declared = load_declarations(schema) if schema else {}
+    return TableOptions(names(labels), names(ignore), declared, group or "")
 
 
 def read_sites(files: Sequence[Path], site_column: str | None) -> dict[str, Table]:
@@ -66,12 +71,19 @@ def read_rows(file: Path, model: Model) -> Iterator[Table]:
     previous = None
     for table in read_chunks(file, model.schema):
         notes, first, last = list(table.notes), table.row_numbers[0], table.row_numbers[-1]
+        notes += absence_notes(table, model)
         if last - (first - 1 if previous is None else previous) > len(table):
             notes.append("its empty rows get no answer, so the answers do not line up with it.")
         tell_notes(f"{file}: {note}" for note in notes if note not in told)
         told.update(notes)
         previous = last
         yield table
+
+
+def absence_notes(table: Table, model: Model) -> list[str]:
+    pairs = zip(model.schema.features, feature_columns(table, model.schema), strict=True)
+    absent = list(dict.fromkeys(feature.name for feature, column in pairs if column is None))
+    return [f"it lacks {listed(absent)}, which the model reads as blank."] if absent else []
 
 
 def names(arguments: Sequence[str] | None) -> list[str]:

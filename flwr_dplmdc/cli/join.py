@@ -63,9 +63,11 @@ def join(
 
     from flwr_dplmdc.cli.study import show_summary
     from flwr_dplmdc.federation.engines.join import join_study
+    from flwr_dplmdc.federation.protocol import MODEL_FILE
+    from flwr_dplmdc.model import load_model
 
     with logs_as_messages():
         rules = Rules(min_rows, min_count, min_sites)
         summary = join_study(invite, file, profile.rows, out, rules, show)
-    show_summary(summary, out)
+    show_summary(summary, out, {invite.site: load_model(out / MODEL_FILE)})
     return show(f"Labels: {out / 'recovered.csv'}\nSent:   {out / 'sent.log'}")

@@ -17,12 +17,13 @@ from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.estimators.base import CandidateClassifier, schema_options
 from flwr_dplmdc.federation.engines.local import run_local_study
 from flwr_dplmdc.federation.methods import DEFAULT_METHOD
-from flwr_dplmdc.federation.methods.interface import require_number
 from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.model import Model
+from flwr_dplmdc.tables.arrays import with_groups
 from flwr_dplmdc.tables.reading import is_single_output
 from flwr_dplmdc.tables.table import Table
+from flwr_dplmdc.validation import require_number
 
 POOLED = "pooled"
 # Every other parameter pins a setting of the method.
@@ -58,8 +59,8 @@ class DPLMDCClassifier(CandidateClassifier):
 
     Attributes
     ----------
-    model_ : the network's average model, which answers ``predict``.
-    site_models_ : each site's own model, by the site's name.
+    model_ : the model for a site that took no part, which answers ``predict``.
+    site_models_ : each site's own model, adapted to it, by the site's name.
     classes_ : a list with each label column's classes; one array for a 1-D ``y``.
     n_rounds_ : every exchange with the sites, in all phases.
     summary_ : the settings chosen, the held-out scores and the record of every round.
@@ -124,15 +125,23 @@ class DPLMDCClassifier(CandidateClassifier):
         y: Any,
         sites: Any = None,
         observer: Callable[[int, dict[Hashable, Model]], None] | None = None,
+        *,
+        groups: Any = None,
     ) -> Self:
         """Train on features ``X`` and labels ``y``: classes, "a|b", sets of classes or blanks.
 
         ``sites`` names each row's site; without it the rows are pooled. ``observer`` is called
-        after every learning round with its number and each site's model.
+        after every learning round with its number and each site's shared part. ``groups`` says
+        whom each row is about, by a value for each row or the name of a column of ``X``; a group's
+        rows are held out together.
         """
         settings = self._study_settings(is_pooled=sites is None)
         table, single_output = self._training_table(X, y), is_single_output(y)
-        tables: dict[Hashable, Table] = {POOLED: table} if sites is None else _split(table, sites)
+        grouped, group = with_groups(table, groups)
+        settings = replace(settings, options=replace(settings.options, group=group))
+        tables: dict[Hashable, Table] = (
+            {POOLED: grouped} if sites is None else _split(grouped, sites)
+        )
         name_of = {str(name): name for name in tables}
 
         def as_given(models: dict[str, Model]) -> dict[Hashable, Model]:

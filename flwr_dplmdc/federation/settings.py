@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.federation.methods import DEFAULT_METHOD, load_half
-from flwr_dplmdc.federation.methods.interface import require_number
 from flwr_dplmdc.federation.protocol import require_study_name
 from flwr_dplmdc.tables.schema.options import TableOptions
+from flwr_dplmdc.validation import require_number
 
 if TYPE_CHECKING:
     from flwr_gossip.topology import TopologyLike

@@ -42,7 +42,7 @@ GREET = Task(
             ("profile",),
             To.SERVER,
             "its name, its columns' names and kinds, and its numbers of rows and of exact, "
-            "ambiguous and blank label cells",
+            "ambiguous and blank cells",
         ),
     ),
 )
@@ -54,7 +54,8 @@ VOTE = Task(
         Release(
             (f"{VOTES}*",),
             To.COUNTER,
-            "a keyed hash of each class and category, and how near it comes to enough people",
+            "a keyed hash of its table and of each class and category, and how near each comes "
+            "to enough people",
         ),
     ),
 )

@@ -80,3 +80,6 @@ class Noise:
         if not deviation:
             return values
         return values + deviation * self.generator(purpose).standard_normal(values.shape, "f4")
+
+
+NO_NOISE = Noise(b"", 0.0)

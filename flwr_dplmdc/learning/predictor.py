@@ -1,7 +1,7 @@
 """What every method ends in: weights on shared feature maps, giving class probabilities."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from flwr_dplmdc.learning.scaling import Scaling
 from flwr_dplmdc.learning.simplex import project_onto_simplex
 
 Link = Literal["softmax", "simplex"]
+BASE = "base_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Predictor:
     "softmax" reads the scores as logits. "simplex" reads them as least-squares estimates of the
     class indicators, and takes the nearest probabilities. With a ``coupling``, a row's candidates
     in one column inform the others; with ``joint`` too, ``predict`` decodes the columns together.
+    A site's local part adds to the scores of a ``base``, which takes the first of its inputs.
     """
 
     scaling: Scaling
@@ -33,6 +35,24 @@ class Predictor:
     link: Link
     coupling: np.ndarray | None = None  # (all classes, all classes)
     joint: bool = False
+    base: "Predictor | None" = None
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.scaling.mean)
+
+    def rescaled(self, factors: np.ndarray, shift: np.ndarray | float) -> Self:
+        """Return the predictor whose scores are ``factors * scores + shift``, by class."""
+        return replace(
+            self,
+            weights=tuple((own * factors).astype(own.dtype) for own in self.weights),
+            intercept=(self.intercept * factors + shift).astype(self.intercept.dtype),
+            base=self.base and self.base.rescaled(factors, 0),
+        )
+
+    def on_top_of(self, base: "Predictor") -> Self:
+        beneath = replace(base, coupling=None, joint=False)
+        return replace(self, coupling=base.coupling, joint=base.joint, base=beneath)
 
     def scores(self, features: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         scores: np.ndarray = np.tile(self.intercept.astype(dtype), (len(features), 1))
@@ -40,6 +60,8 @@ class Predictor:
             mapped = apply_maps(self.maps, self.scaling, features[rows], dtype)
             for values, weights in zip(mapped, self.weights, strict=True):
                 scores[rows] += values @ weights
+        if self.base:
+            scores += self.base.scores(features[:, : self.base.n_inputs], dtype)
         return scores
 
     def probabilities(
@@ -55,7 +77,10 @@ class Predictor:
     def predict(self, features: np.ndarray, candidates: np.ndarray | None = None) -> np.ndarray:
         """Return (rows, label columns) class indices, among the ``candidates`` if given."""
         scores = self._restrict(self.scores(features), candidates)
-        if self.joint and self.coupling is not None and candidates is None:
+        return self.decode(scores) if candidates is None else self.columns.argmax(scores)
+
+    def decode(self, scores: np.ndarray) -> np.ndarray:
+        if self.joint and self.coupling is not None:
             return decode_jointly(scores, self.coupling, self.columns)
         return self.columns.argmax(scores)
 
@@ -80,11 +105,14 @@ class Predictor:
         }
         if self.coupling is not None:
             arrays["joint"] = np.array(self.joint)
+        if self.base:
+            arrays |= {BASE + name: own for name, own in self.base.to_arrays().items()}
         return arrays | self.learnt()
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         maps, scaling = maps_from_arrays(arrays)
+        beneath = {n.removeprefix(BASE): own for n, own in arrays.items() if n.startswith(BASE)}
         return cls(
             scaling,
             maps,
@@ -94,4 +122,5 @@ class Predictor:
             cast(Link, arrays["link"].item()),
             arrays.get("coupling"),
             bool(arrays.get("joint", False)),
+            cls.from_arrays(beneath) if beneath else None,
         )

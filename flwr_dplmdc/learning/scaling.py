@@ -121,12 +121,21 @@ class Scaling:
 
 def better_grid(histogram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each feature's shares on the grid that parts its rows better, and which that is."""
-    shares = histogram + 0.0
-    shares[..., N_BINS // 2] += ~histogram.any(axis=-1)  # a feature that is blank throughout
-    shares /= shares.sum(axis=-1, keepdims=True)
+    shares = shares_of(histogram)
     central_ties, log_ties = np.square(shares).sum(axis=-1)
     is_log = log_ties < 0.9 * central_ties
     return np.where(is_log[:, None], shares[1], shares[0]), is_log
+
+
+def better_counts(histogram: np.ndarray) -> np.ndarray:
+    """Return each feature's counts on the grid of its ranks."""
+    return np.where(better_grid(histogram)[1][:, None], histogram[1], histogram[0]).astype(np.int32)
+
+
+def shares_of(counts: np.ndarray) -> np.ndarray:
+    shares = counts + 0.0
+    shares[..., N_BINS // 2] += ~counts.any(axis=-1)  # a feature that is blank throughout
+    return shares / shares.sum(axis=-1, keepdims=True)
 
 
 def _position(features: np.ndarray, grid: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from flwr_gossip.npz import write_npz
 from flwr_dplmdc.errors import InputError
 
 FORMAT = "flwr-dplmdc model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2**30
 MAX_ARRAYS = 10_000
 

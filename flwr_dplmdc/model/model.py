@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -17,6 +17,7 @@ import numpy as np
 from flwr_dplmdc.learning.features import Activation, View
 from flwr_dplmdc.learning.predictor import Link, Predictor
 from flwr_dplmdc.model.file import read_model_file, reporting_damage, write_model_file
+from flwr_dplmdc.summary import HeldOutScore
 from flwr_dplmdc.tables.schema.definition import Schema
 
 if TYPE_CHECKING:
@@ -100,6 +101,29 @@ class Model:
                 classes[q] = np.where(given.unannounced[:, q], typed, classes[q])
         return Recovery(classes, confidence, given)
 
+    def adapt(self, X: Any, Y: Any = None, groups: Any = None) -> Model:
+        """Return a new model: this one, and a local part fitted to these rows.
+
+        The part is as large as held-out rows justify, and may use columns that only ``X`` has.
+        ``groups`` says whom each row is about, as in ``DPLMDCClassifier.fit``.
+        """
+        from flwr_dplmdc.model.adaptation import adapt_model
+        from flwr_dplmdc.tables.arrays import with_groups
+
+        return adapt_model(self, *with_groups(_as_table(X, Y), groups))
+
+    def compared(self, reference: str, scores: Sequence[HeldOutScore | None]) -> Model:
+        """Record each label column's held-out score, whose floor is the ``reference``."""
+        about = {key: value for key, value in self.about.items() if key != "beside"}
+        if own := {name: asdict(s) for name, s in zip(self.label_names, scores, strict=False) if s}:
+            about["beside"] = {reference: own}
+        return replace(self, about=about)
+
+    def beside(self, reference: str) -> dict[str, HeldOutScore]:
+        """Return the site's held-out scores, with "alone" or "unadapted" as their floor."""
+        scores = self.about.get("beside", {}).get(reference, {})
+        return {name: HeldOutScore(**fields) for name, fields in scores.items()}
+
     def at_classes(self, values: np.ndarray, indices: np.ndarray) -> np.ndarray:
         """Pick from (rows, all classes) ``values`` at (rows, label columns) class ``indices``."""
         return np.take_along_axis(values, self.predictor.columns.firsts + indices, axis=1)
@@ -129,13 +153,15 @@ def load_model(path: str | Path) -> Model:
     with reporting_damage(path):
         schema = Schema.from_json(json.dumps(manifest["schema"]))
         predictor = Predictor.from_arrays(arrays)
-        _require_match(schema, predictor)
+        _require_match(schema, predictor, schema.n_encoded)
         return Model(schema, predictor, bool(manifest["single_output"]), dict(manifest["about"]))
 
 
-def _require_match(schema: Schema, predictor: Predictor) -> None:
+def _require_match(schema: Schema, predictor: Predictor, n_inputs: int) -> None:
     """Find now what would otherwise fail, or be broadcast silently, at the first prediction."""
-    n_inputs, n_classes = schema.n_encoded, sum(schema.class_counts)
+    if predictor.base:
+        _require_match(schema, predictor.base, min(predictor.base.n_inputs, n_inputs))
+    n_classes = sum(schema.class_counts)
     shapes = [
         (predictor.columns.class_counts, schema.class_counts),
         (predictor.scaling.mean.shape, (n_inputs,)),

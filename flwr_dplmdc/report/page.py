@@ -1,5 +1,6 @@
 """The report's page: its sections in order, in one file that loads nothing else."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
@@ -7,20 +8,23 @@ from xml.etree.ElementTree import Element, tostring
 from flwr_gossip.atomic import atomic_file
 
 from flwr_dplmdc.report.curves import curves_section
+from flwr_dplmdc.report.joining import joining_section
 from flwr_dplmdc.report.markup import section, tag
 from flwr_dplmdc.report.network import network_section
 from flwr_dplmdc.report.quality import headline, quality_section
 from flwr_dplmdc.report.settings import settings_section
 from flwr_dplmdc.report.sites import labels_section, traffic_section
 from flwr_dplmdc.report.style import STYLE
-from flwr_dplmdc.summary import StudySummary
+from flwr_dplmdc.summary import HeldOutScore, StudySummary
 from flwr_dplmdc.tables.parsing.spelling import natural_order
 
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
-def write_report(summary: StudySummary, path: str | Path) -> None:
-    """Write the study's report as one HTML file, without scripts."""
+def write_report(
+    summary: StudySummary, path: str | Path, beside_alone: Mapping[str, HeldOutScore] | None = None
+) -> None:
+    """Write the study's report as one HTML file, without scripts. A site adds its own scores."""
     summary = replace(summary, sites=sorted(summary.sites, key=lambda s: natural_order(s.name)))
     style = Element("style")
     style.text = STYLE
@@ -35,6 +39,7 @@ def write_report(summary: StudySummary, path: str | Path) -> None:
     content = tag(
         "main",
         _header(summary),
+        *([joining_section(beside_alone)] if beside_alone else []),
         quality_section(summary),
         *_notes(summary),
         labels_section(summary),

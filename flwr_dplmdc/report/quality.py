@@ -1,6 +1,5 @@
 """Held-out quality beside its floor, and what the two say."""
 
-from math import sqrt
 from xml.etree.ElementTree import Element
 
 from flwr_dplmdc.report.markup import Content, legend, section, table, tag
@@ -8,8 +7,12 @@ from flwr_dplmdc.summary import ColumnSummary, HeldOutScore, StudySummary
 from flwr_dplmdc.text import counted, listed, percent
 
 ABOVE_FLOOR = "above the floor"
-FEWEST_CELLS = 10
-FLOOR_MEANING = "The floor is what always naming the commonest class would score."
+FEWEST_GROUPS = 10
+NEGLIGIBLE_GAIN = 0.001
+FLOOR_MEANING = (
+    "The floor is what a site's class shares alone would score. The verdict rests on the loss "
+    "that the model saves over them, in nats a cell, with a 95% interval."
+)
 NO_SCORES = (
     "This study held no labels out, so it has no quality figures. "
     "Run `dplmdc evaluate` on rows whose labels you know."
@@ -17,15 +20,26 @@ NO_SCORES = (
 
 
 def verdict(score: HeldOutScore | None) -> str:
-    """Say whether the share among the candidates beats its floor by two standard errors."""
-    if score is None or score.cells < FEWEST_CELLS:
+    """Say whether the interval on the loss saved over the floor lies clear of zero."""
+    return judged(score, (ABOVE_FLOOR, "near the floor", "below the floor"))
+
+
+def judged(score: HeldOutScore | None, words: tuple[str, str, str]) -> str:
+    """Choose among the ``words`` for better, unclear and worse."""
+    if score is not None and (score.gain_low is None or score.gain_high is None):
+        return "not measured"
+    if score is None or (score.groups or 0) < FEWEST_GROUPS:
         return "too few labels"
-    middle = (score.among_candidates + score.among_candidates_floor) / 2
-    standard_error = sqrt(max(middle * (1 - middle), 0) / score.cells)
-    lead = score.among_candidates - score.among_candidates_floor
-    if abs(lead) <= 2 * standard_error:
-        return "near the floor"
-    return ABOVE_FLOOR if lead > 0 else "below the floor"
+    assert score.gain_low is not None and score.gain_high is not None
+    if score.gain_low > NEGLIGIBLE_GAIN:
+        return words[0]
+    return words[2] if score.gain_high < -NEGLIGIBLE_GAIN else words[1]
+
+
+def gain_interval(score: HeldOutScore | None) -> str:
+    if score is None or score.gain_low is None:
+        return "-"
+    return f"{score.gain_low:+.3f} to {score.gain_high:+.3f}"
 
 
 def has_scores(summary: StudySummary) -> bool:
@@ -37,23 +51,29 @@ def headline(summary: StudySummary) -> str:
         return f"The model predicts {listed([column.name for column in summary.columns])}."
     weak = [column.name for column in summary.columns if verdict(column.held_out) != ABOVE_FLOOR]
     if not weak:
-        return "The model clearly beats naming the commonest class in every label column."
+        return "The model clearly beats the class shares in every label column."
     if len(weak) == len(summary.columns):
-        return "The model does not clearly beat naming the commonest class in any label column."
+        return "The model does not clearly beat the class shares in any label column."
     if len(weak) > len(summary.columns) / 2:
         strong = [column.name for column in summary.columns if column.name not in weak]
-        return f"The model clearly beats naming the commonest class only in {listed(strong, 6)}."
-    return f"The model clearly beats naming the commonest class, except in {listed(weak, 6)}."
+        return f"The model clearly beats the class shares only in {listed(strong, 6)}."
+    return f"The model clearly beats the class shares, except in {listed(weak, 6)}."
 
 
 def quality_section(summary: StudySummary) -> Element:
     if not has_scores(summary):
         return section("Held-out quality", NO_SCORES.replace("`", ""))
-    headers = ["Label column", "Among the candidates", "Right on exact cells", "Verdict"]
+    headers = [
+        "Label column",
+        "Among the candidates",
+        "Right on exact cells",
+        "Loss saved",
+        "Verdict",
+    ]
     return section(
         "Held-out quality",
-        "Each cell was scored by a copy of the model that was not trained on its row. The same "
-        f"cells chose the settings, so the figures lean a little high. {FLOOR_MEANING} "
+        "Each cell was scored by a copy of its site's own model that was not trained on its row, "
+        f"nor on any other of its group. {FLOOR_MEANING} That allows for the tuning. "
         "An ambiguous cell is easier to hit than an exact one.",
         legend(exact="model", floor="floor"),
         table(headers, map(_row, summary.columns)),
@@ -61,17 +81,22 @@ def quality_section(summary: StudySummary) -> Element:
 
 
 def _row(column: ColumnSummary) -> list[Content]:
-    score, judged = column.held_out, verdict(column.held_out)
+    score = column.held_out
     name = tag("div", column.name, tag("small", listed(column.classes, 6)))
-    badge = tag("span", judged, class_="badge good" if judged == ABOVE_FLOOR else "badge warn")
+    mark = badge(verdict(score), verdict(score) == ABOVE_FLOOR)
     if score is None:
-        return [name, "-", "-", badge]
+        return [name, "-", "-", "-", mark]
     return [
         name,
         _gauge(score.among_candidates, score.among_candidates_floor, score.cells),
         _gauge(score.exact_accuracy, score.exact_accuracy_floor, score.exact_cells),
-        badge,
+        gain_interval(score),
+        mark,
     ]
+
+
+def badge(text: str, is_good: bool) -> Element:
+    return tag("span", text, class_="badge good" if is_good else "badge warn")
 
 
 def _gauge(share: float | None, floor: float | None, cells: int) -> Content:

@@ -1,5 +1,6 @@
 """The estimator's ``X`` and ``Y`` as a table. Errors use the words that scikit-learn's do."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from flwr_dplmdc.tables.encoding import TOO_LARGE, within_range
 from flwr_dplmdc.tables.errors import TableError, listed, quoted
 from flwr_dplmdc.tables.parsing.cells import COLLECTIONS, factorise
 from flwr_dplmdc.tables.table import Table
+
+GROUPS = "(groups)"
 
 
 def table_from_arrays(X: Any, Y: Any = None) -> Table:
@@ -37,6 +40,19 @@ def table_from_arrays(X: Any, Y: Any = None) -> Table:
         unnamed_features=unnamed_features,
         unnamed_labels=unnamed_labels,
     )
+
+
+def with_groups(table: Table, groups: Any) -> tuple[Table, str]:
+    """Take a column's name, or a value for each row. Return the table with the column's name."""
+    if groups is None or isinstance(groups, str):
+        return table, groups or ""
+    if np.shape(groups) != (len(table),):
+        raise TableError(
+            f"groups must hold one value for each of the {len(table):,} rows, "
+            f"but has the shape {np.shape(groups)}."
+        )
+    frame = table.frame.assign(**{GROUPS: pd.Series(groups).reset_index(drop=True)})
+    return replace(table, frame=frame, withheld=(*table.withheld, GROUPS)), GROUPS
 
 
 def is_single_output(Y: Any) -> bool:

@@ -39,20 +39,25 @@ class Labels:
 def encode_features(table: Table, schema: Schema) -> np.ndarray:
     """Return (rows, ``schema.n_encoded``): numbers with NaN for a blank, categories one-hot.
 
-    A blank or unknown category is all zeros. The result may be a read-only view of the table.
+    An absent column is blank. A blank or unknown category is all zeros. The result may be a
+    read-only view of the table.
     """
     columns = feature_columns(table, schema)
     if (numbers := _numeric_block(table, schema, columns)) is not None:
         return numbers
     encoded = np.zeros((len(table), schema.n_encoded), order="F")
+    quantities: dict[str, int] = {}
     start = 0
     for feature, column in zip(schema.features, columns, strict=True):
-        if feature.kind == "category":
+        if feature.kind.startswith("blank"):
+            encoded[:, start] = np.isnan(encoded[:, quantities[feature.name]])
+        elif feature.kind != "category":
+            encoded[:, start] = np.nan if column is None else _quantities(table, column, feature)
+            quantities[feature.name] = start
+        elif column is not None:
             positions = _category_positions(table, column, feature)
             rows = np.flatnonzero(positions >= 0)
             encoded[rows, start + positions[rows]] = 1
-        else:
-            encoded[:, start] = _quantities(table, column, feature)
         start += feature.width
     return encoded
 
@@ -66,13 +71,20 @@ def encode_labels(table: Table, schema: Schema) -> Labels:
     return Labels(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def feature_columns(table: Table, schema: Schema) -> list[str]:
-    """Return the table's name for each feature: matched by name, or by position in an array."""
+def feature_columns(table: Table, schema: Schema) -> list[str | None]:
+    """Return the table's name for each feature, by name or in an array by position.
+
+    It is None for an optional feature that the table lacks.
+    """
     wanted = [feature.name for feature in schema.features]
     found = [table.find(name) for name in wanted]
+    absent = [f for f, column in zip(schema.features, found, strict=True) if column is None]
+    missing = list(dict.fromkeys(f.name for f in absent if not (f.is_optional and any(found))))
     trained_on_array = schema.columns == tuple(f"x{i}" for i in range(len(schema.columns)))
-    if table.unnamed_features or (table.in_memory and trained_on_array and None in found):
-        given = [name for name in table.names if name not in table.marked_labels]
+    if table.unnamed_features or (table.in_memory and trained_on_array and missing):
+        given = [
+            name for name in table.names if name not in (*table.marked_labels, *table.withheld)
+        ]
         used = set(wanted)
         for order in (schema.columns or wanted, [n for n in schema.columns if n in used]):
             if len(order) == len(given):
@@ -82,26 +94,30 @@ def feature_columns(table: Table, schema: Schema) -> list[str]:
             f"X has {len(given)} features, but prediction is expecting "
             f"{len(schema.columns or wanted)} features as input."
         )
-    if missing := [name for name, column in zip(wanted, found, strict=True) if column is None]:
+    if missing:
         problem = f"lacks the feature column{'s' * (len(missing) > 1)} {listed(missing)}"
         raise TableError(
             f"{table.source} {problem}. Its columns are {listed(table.names)}.",
             f"its table {problem}",
         )
-    return [column for column in found if column is not None]
+    return found
 
 
 def label_columns(table: Table, schema: Schema) -> list[str | None]:
     """Return the table's name for each label column, or None where it lacks the column."""
     found = [table.find(label.name) for label in schema.labels]
     if table.in_memory and table.marked_labels and (table.unnamed_labels or not any(found)):
+        # A column that was blank throughout the study has its place in Y, but none in the model.
+        given = [name for name in table.marked_labels if name not in schema.ignored]
+        if len(given) == len(found) < len(table.marked_labels):
+            return list(given)
         if len(table.marked_labels) != len(found):
             raise TableError(
                 f"Y has the columns {listed(table.marked_labels)}, but the model's label columns "
                 f"are {listed([label.name for label in schema.labels])}."
             )
         return list(table.marked_labels)
-    strays = [name for name in table.marked_labels if name not in found]
+    strays = [name for name in table.marked_labels if name not in (*found, *schema.ignored)]
     if table.in_memory and strays and None in found:  # misspelt, so its cells would count as blank
         raise TableError(
             f"Y has {listed(strays)}, but the model's label columns are "
@@ -140,9 +156,11 @@ def _quantities(table: Table, column: str, feature: Feature) -> np.ndarray:
     return parsed.values
 
 
-def _numeric_block(table: Table, schema: Schema, columns: list[str]) -> np.ndarray | None:
+def _numeric_block(table: Table, schema: Schema, columns: list[str | None]) -> np.ndarray | None:
     """Return the features at once, and for a float64 array without a copy, if all are numbers."""
-    if any(feature.kind != "number" or feature.aliases for feature in schema.features):
+    if None in columns or any(
+        feature.kind != "number" or feature.aliases for feature in schema.features
+    ):
         return None
     in_order = table.names[: len(columns)] == columns
     block = table.frame.iloc[:, : len(columns)] if in_order else table.frame[columns]

@@ -21,6 +21,12 @@ class TableError(InputError):
         self.public = public
 
 
+class SameTableError(TableError):
+    def __init__(self, site: str) -> None:
+        problem = "the same table as another site, so its rows would count twice"
+        super().__init__(f"Site {quoted(site)} has {problem}.", f"it has {problem}")
+
+
 class DisagreementError(InputError):
     """The sites' tables do not fit together; ``problems`` holds every reason."""
 

@@ -14,12 +14,13 @@ from flwr_dplmdc.federation import protocol, tasks
 from flwr_dplmdc.federation.client import naming, results, rows
 from flwr_dplmdc.federation.client.site import Workspace
 from flwr_dplmdc.federation.methods import load_half
-from flwr_dplmdc.federation.methods.interface import Reply, own_weights
+from flwr_dplmdc.federation.methods.interface import Reply, SiteFit, own_weights
 from flwr_dplmdc.federation.protocol import Task
 from flwr_dplmdc.federation.sketch import sketch
 
 if TYPE_CHECKING:
     from flwr_dplmdc.model import Model
+    from flwr_dplmdc.tables.schema.definition import Schema
 
 _HANDLERS: dict[Task, Callable[[Workspace, Arrays, Any], Reply]] = {
     tasks.GREET: naming.greet,
@@ -66,12 +67,24 @@ def _learn(
         work.site.observer(work.header.round, model)
     if task is not method.FINISH:
         return method.HANDLERS[task](learner, arrays, settings) | sketch(weights)
-    final = model()
+    local, schema = rows.local_rows(work)
+    fit: SiteFit = learner.finish(weights, settings, local, work.site.tries_alone)
+    final = _site_model(work, fit, schema)
     if work.site.observer:
         work.site.observer(None, lambda: final)
     if work.folder:
         results.keep_results(work, final)
-    return {**final.predictor.learnt(), **sketch(weights)}
+    return {**fit.released, **sketch(weights)}
+
+
+def _site_model(work: Workspace, fit: SiteFit, with_own_features: Schema) -> Model:
+    from flwr_dplmdc.model import Model
+
+    is_shared = fit.predictor.n_inputs == work.schema().n_encoded
+    model = Model(
+        work.schema() if is_shared else with_own_features, fit.predictor, about=work.header.about
+    )
+    return model.compared("alone", fit.against_alone)
 
 
 def _model(work: Workspace, learner: Any, weights: Arrays, settings: object) -> Model:

@@ -13,8 +13,10 @@ from flwr_dplmdc.federation import multiset, tasks
 from flwr_dplmdc.federation.client.site import Workspace
 from flwr_dplmdc.federation.methods.interface import Reply
 from flwr_dplmdc.federation.tasks import Greeting, Naming
+from flwr_dplmdc.tables.errors import SameTableError
 from flwr_dplmdc.tables.schema.naming import Ballot, SiteValues, passed_motions
 from flwr_dplmdc.tables.schema.options import TableOptions
+from flwr_dplmdc.tables.schema.site_profile import SiteProfile
 from flwr_dplmdc.version import __version__
 
 _KEY_BYTES, _HASH_BYTES = 32, 10
@@ -55,6 +57,8 @@ def announce(work: Workspace, arrays: Arrays, naming: Naming) -> Reply:
     for i, votes in _votes(work, arrays, naming).items():
         carried = set(naming.passed[i])
         passed |= {motion for motion, (hashed, _) in votes.items() if hashed in carried}
+    if _values(work, naming).table_motion in passed:
+        raise SameTableError(work.site.name)
     texts = _values(work, naming).announcements(naming.columns, passed, naming.is_alone)
     return {"names": multiset.encode(dict.fromkeys(texts, 0), naming.n_cells)}
 
@@ -83,9 +87,14 @@ def _keyed_hash(key: bytes, text: str) -> str:
     return code.finalize()[:_HASH_BYTES].hex()
 
 
+def description(work: Workspace, greeting: Greeting) -> tuple[SiteProfile, SiteValues]:
+    described = work.stored("values", "", lambda: _describe(work, greeting))
+    profile, values = (from_json_array(described[name]) for name in ("profile", "values"))
+    return SiteProfile.from_json(profile), SiteValues.from_json(values)
+
+
 def _values(work: Workspace, naming: Naming) -> SiteValues:
-    described = work.stored("values", "", lambda: _describe(work, Greeting(**naming.greeting)))
-    return SiteValues.from_json(from_json_array(described["values"]))
+    return description(work, Greeting(**naming.greeting))[1]
 
 
 def _describe(work: Workspace, greeting: Greeting) -> Arrays:

@@ -10,6 +10,7 @@ from flwr_gossip.atomic import atomic_file
 
 from flwr_dplmdc.federation.client.site import Workspace
 from flwr_dplmdc.federation.protocol import MODEL_FILE, logger
+from flwr_dplmdc.text import printable
 
 if TYPE_CHECKING:
     from flwr_dplmdc.model import Model
@@ -29,6 +30,7 @@ def require_free(work: Workspace) -> None:
 
 def keep_results(work: Workspace, model: Model) -> None:
     from flwr_dplmdc.model.answers import write_recovered
+    from flwr_dplmdc.report.joining import comparison_rows
 
     assert work.folder is not None
     with atomic_file(work.folder / OWNER_FILE) as file:
@@ -40,6 +42,15 @@ def keep_results(work: Workspace, model: Model) -> None:
         logger.info(
             "Site %r: its model and recovered labels are in %s", work.site.name, work.folder
         )
+        for column, cells, right, alone, _, word in comparison_rows(model.beside("alone")):
+            logger.info(
+                "%s: %s right on %s held-out cells, and %s alone: %s",
+                printable(column),
+                right,
+                cells,
+                alone,
+                word,
+            )
 
 
 def _owner(work: Workspace) -> bytes:

@@ -1,18 +1,24 @@
 """From a site's table to the blurred rows that a method learns from, and the sums on the way."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
 from flwr_gossip.npz import Arrays
 
 from flwr_dplmdc.federation import protocol
+from flwr_dplmdc.federation.client.naming import description
 from flwr_dplmdc.federation.client.site import Workspace
-from flwr_dplmdc.federation.methods.interface import Reply, Rows
+from flwr_dplmdc.federation.methods.interface import Reply
 from flwr_dplmdc.federation.protocol import NoSettings, logger
+from flwr_dplmdc.federation.tasks import Greeting
 from flwr_dplmdc.learning.blur import blur, crowd_sizes, unusual_cells
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.features import maps_from_arrays
+from flwr_dplmdc.learning.groups import Identifiers, find_groups
 from flwr_dplmdc.learning.noise import Noise
+from flwr_dplmdc.learning.rows import LocalRows, Rows
+from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
 
 # With more classes than this, nobody looks for two spellings of the same few.
 MOST_CLASSES_COMPARED = 100
@@ -47,24 +53,46 @@ def sum_histogram(work: Workspace, arrays: Arrays, settings: NoSettings) -> Repl
 
 
 def blurred_rows(work: Workspace) -> Rows:
-    """Return the only rows that a method is given."""
+    """Return the only rows from which a method's sums and weights are made."""
 
     def make() -> Rows:
         shown, preparation = _shown(work), work.supply(protocol.PREPARATION)
         scaling, histogram = maps_from_arrays(preparation)[1], preparation["histogram"]
         noise, min_count = shown.noise.given(histogram.tobytes()), work.rules.min_count
         crowds = crowd_sizes(shown.candidates, shown.columns)
+        encoded, labels = _encoded(work), (shown.candidates, shown.columns)
         return Rows(
-            work.site.name,
             blur(shown.features, crowds, scaling, histogram, min_count, noise),
-            shown.candidates,
-            shown.columns,
+            *labels,
+            find_groups(encoded["features"], *labels, _identifiers(encoded), scaling, histogram),
             scaling,
+            histogram,
             min_count,
             noise.given(work.header.variant.encode()),
         )
 
     return work.cached("rows", work.header.supplies[protocol.PREPARATION], make)
+
+
+def local_rows(work: Workspace) -> tuple[LocalRows, Schema]:
+    """Return the true rows with the site's own features, and the schema that encodes them."""
+    from flwr_dplmdc.tables.encoding import encode_features
+    from flwr_dplmdc.tables.schema.local import with_own_features
+
+    encoded, shown, greeting = _encoded(work), _shown(work), _greeting(work)
+    features, options = encoded["features"], TableOptions.from_json(greeting.options)
+    schema = with_own_features(work.schema(), *description(work, greeting), options)
+    if schema.n_encoded > features.shape[1]:
+        features = encode_features(work.read(), schema)
+    return LocalRows(features, shown.candidates, shown.columns, _identifiers(encoded)), schema
+
+
+def _greeting(work: Workspace) -> Greeting:
+    return Greeting(**json.loads(work.supply(protocol.SCHEMA)["greeting"].tobytes()))
+
+
+def _identifiers(encoded: Arrays) -> Identifiers:
+    return Identifiers(encoded["identifiers"], bool(encoded["is_given"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +120,7 @@ def _shown(work: Workspace) -> _Shown:
 def _encoded(work: Workspace) -> Arrays:
     def encode() -> Arrays:
         from flwr_dplmdc.tables.encoding import encode_features, encode_labels
+        from flwr_dplmdc.tables.schema.local import site_identifiers
 
         table, schema = work.read(), work.schema()
         features, labels = encode_features(table, schema), encode_labels(table, schema)
@@ -103,8 +132,13 @@ def _encoded(work: Workspace) -> Arrays:
                 n_cells,
             )
         secret = Noise.of_rows(features, labels.candidates, work.rules.noise).secret
+        identifiers, is_given = site_identifiers(
+            table, schema, description(work, _greeting(work))[1]
+        )
         return {
             "features": features,
+            "identifiers": identifiers,
+            "is_given": np.array(is_given),
             "candidates": labels.candidates,
             "classes_held": labels.named.any(axis=0),
             "unannounced": labels.unannounced.sum(axis=0),

@@ -45,6 +45,7 @@ class Site:
     rules: Rules = field(default_factory=Rules)
     state_dir: Path | None = None
     simulated: SimulatedNode | None = None
+    tries_alone: bool = True  # it also trains alone, to see whether joining helped
     compares_keys: bool = False  # it uses no public key but those that the header shows to all
     # Told the site's model after each learning round, and at the end with None for the round.
     observer: Callable[[int | None, Callable[[], Model]], None] | None = None

@@ -82,9 +82,10 @@ def fingerprint(keys: dict[str, str]) -> str:
 
 
 def _publish(folder: Path, summary: StudySummary, out: Path) -> None:
+    from flwr_dplmdc.model import load_model
     from flwr_dplmdc.report import write_report
 
-    write_report(summary, folder / "report.html")
+    write_report(summary, folder / "report.html", load_model(folder / MODEL_FILE).beside("alone"))
     shutil.rmtree(folder / STATE_FOLDER, ignore_errors=True)
     (folder / OWNER_FILE).unlink(missing_ok=True)
     require_unused(out)

@@ -19,7 +19,7 @@ from flwr_dplmdc.federation.server.strategy import Progress
 from flwr_dplmdc.federation.server.study import run_study
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.model import Model
-from flwr_dplmdc.tables.errors import DisagreementError
+from flwr_dplmdc.tables.errors import DisagreementError, SameTableError
 from flwr_dplmdc.tables.schema.check import check_tables
 from flwr_dplmdc.tables.table import Table
 
@@ -32,10 +32,12 @@ def run_local_study(
     progress: Progress | None = None,
     rules: Rules | None = None,
     observer: ModelObserver | None = None,
+    tries_alone: bool = False,
 ) -> StudyResult:
     """Run a study on LocalGrid.
 
     The user owns every site here, so errors are told in full and the sites' models are returned.
+    With ``tries_alone``, each site also trains alone, and its model says whether joining helped.
     """
     rules = (rules or Rules()).among(len(tables))
     errors: list[BaseException] = []
@@ -65,7 +67,13 @@ def run_local_study(
         return reply
 
     sites = {
-        name: Site(name, TableSource(table), rules, observer=partial(observe, name))
+        name: Site(
+            name,
+            TableSource(table),
+            rules,
+            tries_alone=tries_alone,
+            observer=partial(observe, name),
+        )
         for name, table in tables.items()
     }
     app = site_app(
@@ -75,7 +83,7 @@ def run_local_study(
     try:
         with blas_limits(max(map(len, tables.values()))):
             result = run_study(grid, settings, progress=progress)
-    except DisagreementError as error:
+    except (DisagreementError, SameTableError) as error:
         problems = check_tables(tables, settings.options, rules.min_rows, rules.min_count).problems
-        raise DisagreementError(problems or error.problems) from None
+        raise (DisagreementError(problems) if problems else error) from None
     return replace(result, site_models=dict(sorted(final_models.items())))

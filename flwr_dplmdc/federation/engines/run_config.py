@@ -35,6 +35,7 @@ DEFAULTS: dict[str, Any] = {
     "seed": 0,
     "schema": "",
     "ignore": "",
+    "group": "",
     "max-rounds": 0,
     "round-timeout": StudySettings.round_timeout,
     "sites": "",
@@ -91,7 +92,9 @@ def _settings(config: Mapping[str, Any], out: Path | None) -> StudySettings:
     declared = load_declarations(schema) if schema else {}
     folder_name = re.sub(r"[^A-Za-z0-9_.-]+", "-", out.name if out else "").lstrip("_.-")[:64]
     return StudySettings(
-        TableOptions(_names(config["labels"]), _names(config["ignore"]), declared),
+        TableOptions(
+            _names(config["labels"]), _names(config["ignore"]), declared, str(config["group"])
+        ),
         method=config["method"] or DEFAULT_METHOD,
         topology=config["topology"] or None,
         seed=config["seed"],

@@ -53,6 +53,7 @@ def run_simulated_study(
             "site-column": site_column or "",
             "labels": _joined(options.labels),
             "ignore": _joined(options.ignore),
+            "group": options.group,
             "schema": str(folder / "schema.toml"),
             "method": settings.method,
             "method-settings": json.dumps(settings.method_settings),

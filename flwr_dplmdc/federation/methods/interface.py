@@ -3,30 +3,26 @@
 A method is a package of three modules, so that neither side imports the other's half:
 
 - ``tasks`` declares its tasks, and what each releases;
-- ``client`` has a class ``Learner(rows, shared)`` with ``predictor(weights, settings)``, the
-  ``HANDLERS`` that map each task to one of its methods, and the task ``FINISH``;
+- ``client`` has a class ``Learner(rows, shared)`` with ``predictor(weights, settings)`` and
+  ``finish(weights, settings, rows, tries_alone) -> SiteFit``, the ``HANDLERS`` that map each
+  task to one of its methods, and the task ``FINISH``;
 - ``server`` has ``SETTINGS``, a dataclass of what a user may pin, whose constructor checks the
   values, and ``learn(network, problem) -> Fit``.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from flwr_gossip.npz import Arrays as Arrays
 from flwr_gossip.npz import group
 
-from flwr_dplmdc.errors import InputError
-
 if TYPE_CHECKING:
     import numpy as np
 
     from flwr_dplmdc.learning.columns import Columns
-    from flwr_dplmdc.learning.noise import Noise
     from flwr_dplmdc.learning.predictor import Predictor
     from flwr_dplmdc.learning.scaling import Scaling
     from flwr_dplmdc.summary import HeldOutScore
@@ -36,16 +32,13 @@ Reply = dict[str, "np.ndarray | str"]
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """One site's encoded and blurred rows."""
+class SiteFit:
+    """What a method ends in at a site. Only ``released`` leaves."""
 
-    site: str
-    features: np.ndarray  # (rows, encoded features), unscaled, NaN where blank
-    candidates: np.ndarray  # (rows, all classes), all True in a blank cell
-    columns: Columns
-    scaling: Scaling  # the network's
-    min_count: int
-    noise: Noise
+    predictor: Predictor
+    released: Arrays
+    # For each label column, the held-out score with training alone as its floor.
+    against_alone: Sequence[HeldOutScore | None] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +46,7 @@ class Problem:
     """What the sites have agreed on, and what the user asked for."""
 
     scaling: Scaling
-    shares: np.ndarray  # (features, grid points), the histograms
+    histogram: np.ndarray  # (features, grid points)
     columns: Columns
     seed: int
     settings: Any  # the method's own Settings
@@ -64,8 +57,8 @@ class Problem:
 class Fit:
     """A method's result. ``chosen`` and ``held_out`` have one entry a label column, or none."""
 
-    predictor: Predictor  # the mean of the sites' own
-    n_sites: int  # in that mean
+    predictor: Predictor  # for a site that took no part
+    n_sites: int  # that have finished
     converged: bool
     settings: dict[str, Any]
     chosen: Sequence[dict[str, Any]] = ()
@@ -83,25 +76,3 @@ def mean_predictor(like: Predictor, total: Arrays) -> Predictor:
     learnt = like.learnt().items()
     mean = {name: (total[name] / total["n_sites"]).astype(own.dtype) for name, own in learnt}
     return like.from_arrays(like.to_arrays() | mean)
-
-
-def require_number(
-    settings: object,
-    name: str,
-    *,
-    least: float = -math.inf,
-    above: float = -math.inf,
-    most: float = math.inf,
-    whole: bool = False,
-) -> None:
-    """Refuse an attribute of ``settings`` that is out of range. None, "not set", passes."""
-    value = getattr(settings, name)
-    if value is None:
-        return
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if is_number and least <= value <= most and above < value < math.inf:
-        return
-    bounds = {"at least": least, "above": above, "at most": most}
-    wanted = " and ".join(f"{word} {x:,.12g}" for word, x in bounds.items() if math.isfinite(x))
-    kind = "whole number" if whole else "number"
-    raise InputError(f"{name} must be a {kind}, {wanted}, not {value!r}.")

@@ -34,8 +34,7 @@ def agree_schema(
     profiles = {site: exchanges.members.profiles[site] for site in network.rows}
     negotiation = Negotiation(profiles, options)
     negotiation.raise_problems()
-    min_counts = {site: profile.min_count for site, profile in profiles.items()}
-    ballots = plan_ballots(min_counts, has_categories=bool(negotiation.categorical))
+    ballots = plan_ballots(profiles)
     voters = [[site for site in profiles if site != ballot.counter] for ballot in ballots]
     naming = tasks.Naming(
         vars(greeting),

@@ -1,5 +1,6 @@
 """The totals that every method starts from, and with which the sites blur their rows."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from flwr_dplmdc.federation.protocol import NoSettings
 from flwr_dplmdc.federation.server.greeting import digest
 from flwr_dplmdc.federation.server.network import Network
 from flwr_dplmdc.learning.features import maps_to_arrays
-from flwr_dplmdc.learning.scaling import Scaling, better_grid
+from flwr_dplmdc.learning.scaling import Scaling, better_counts
 from flwr_dplmdc.tables.errors import quoted
 from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
 from flwr_dplmdc.tables.schema.label_notes import rare_class_notes, spelling_notes
@@ -21,13 +22,16 @@ from flwr_dplmdc.tables.schema.label_notes import rare_class_notes, spelling_not
 @dataclass(frozen=True, eq=False)
 class Preparation:
     scaling: Scaling
-    shares: np.ndarray  # (features, grid points), the histograms
+    histogram: np.ndarray  # (features, grid points)
     notes: list[str]
 
 
-def prepare(network: Network, schema: Schema, options: TableOptions) -> Preparation:
-    exchanges = network.exchanges
-    exchanges.supply(protocol.SCHEMA, {"json": np.frombuffer(schema.to_json().encode(), np.uint8)})
+def prepare(network: Network, schema: Schema, greeting: tasks.Greeting) -> Preparation:
+    exchanges, options = network.exchanges, TableOptions.from_json(greeting.options)
+    texts = {"json": schema.to_json(), "greeting": json.dumps(vars(greeting))}
+    exchanges.supply(
+        protocol.SCHEMA, {n: np.frombuffer(t.encode(), np.uint8) for n, t in texts.items()}
+    )
     counts = network.total(tasks.COUNT, NoSettings())
     supply = {name: counts[name] for name in ("unusual", "labelled")}
     exchanges.supply(protocol.PREPARATION, supply)
@@ -39,10 +43,9 @@ def prepare(network: Network, schema: Schema, options: TableOptions) -> Preparat
     exchanges.supply(protocol.PREPARATION, supply | maps_to_arrays([], scaling))
 
     histogram = network.total(tasks.HISTOGRAM, NoSettings())["histogram"]
-    scaling, (shares, is_log) = scaling.with_ranks(histogram), better_grid(histogram)
-    supply["histogram"] = np.where(is_log[:, None], histogram[1], histogram[0]).astype(np.int32)
+    scaling, supply["histogram"] = scaling.with_ranks(histogram), better_counts(histogram)
     exchanges.supply(protocol.PREPARATION, supply | maps_to_arrays([], scaling))
-    return Preparation(scaling, shares, list(_notes(network, schema, options, counts)))
+    return Preparation(scaling, supply["histogram"], list(_notes(network, schema, options, counts)))
 
 
 def require_same_rows(network: Network) -> None:

@@ -104,6 +104,14 @@ class StudyStrategy(GossipStrategy):
 
     def finish(self, task: Task[S], settings: S) -> tuple[Arrays, Scores | None]:
         """Have the sites build their own models. Return the task's total, and the last scores."""
+        total, scores = self.total(task, settings, is_last=True)
+        self._lines[-1]["consensus_distance"] = relative_distance(total)
+        return total, scores
+
+    def total(
+        self, task: Task[S], settings: S, is_last: bool = False
+    ) -> tuple[Arrays, Scores | None]:
+        """Run a task on each site's arrays, without mixing. Return its total, and any scores."""
         exchanges, scores = self._exchanges, None
         exchanges.traffic.phase = "deliver"
         while True:
@@ -112,9 +120,7 @@ class StudyStrategy(GossipStrategy):
             outcome = self._ask(task, settings, [total_of(task, rows)], uses)
             scores = self._scores_in(outcome) or scores
             if outcome.is_complete:
-                total = exchanges.open(outcome, is_last=True)[TOTAL] | sizes(rows)
-                self._lines[-1]["consensus_distance"] = relative_distance(total)
-                return total, scores
+                return exchanges.open(outcome, is_last)[TOTAL] | sizes(rows), scores
 
     def _ask(
         self, task: Task[S], settings: S, sums: list[Sum], uses: dict[str, ModelUse]

@@ -71,12 +71,12 @@ def _run(exchanges: Exchanges, settings: StudySettings, progress: Progress) -> S
     schema, notes = _until_done(
         exchanges, lambda _: agree_schema(network, greeting, settings.options)
     )
-    prepared = _until_done(exchanges, lambda _: prepare(network, schema, settings.options))
+    prepared = _until_done(exchanges, lambda _: prepare(network, schema, greeting))
     # A study that fails before this point fails for its input, and must see that input anew.
     exchanges.checkpoint.is_kept = True
     problem = Problem(
         prepared.scaling,
-        prepared.shares,
+        prepared.histogram,
         Columns(schema.class_counts),
         settings.seed,
         settings.for_method(),

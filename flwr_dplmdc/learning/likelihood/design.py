@@ -60,7 +60,7 @@ class Design:
     def to_arrays(self) -> Arrays:
         arrays = maps_to_arrays(list(self.maps.values()), self.scaling) | {
             "names": np.array(list(self.maps)),
-            "folds": np.array(astuple(self.folds)),
+            "folds": np.array(astuple(self.folds), np.uint64),
             "class_shares": self.class_shares,
             "candidate_weights": self.candidate_weights,
             "sharpness": self.sharpness,

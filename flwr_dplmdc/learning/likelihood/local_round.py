@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_dplmdc.learning.coupling import residual
-from flwr_dplmdc.learning.likelihood import scoring, stacking
+from flwr_dplmdc.learning.likelihood import offsets, scoring, stacking
 from flwr_dplmdc.learning.likelihood.design import COUPLING, Arrays, Design
+from flwr_dplmdc.learning.likelihood.newcomer import Calibration
 from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, Quadratic, solve
 from flwr_dplmdc.learning.likelihood.site_rows import SiteRows
 from flwr_dplmdc.learning.predictor import Predictor
@@ -29,8 +30,10 @@ class RoundConfig:
     shares: list[list[float]]  # (columns, members)
     coupling_choice: int  # the penalty whose joint decoding is to be scored
     data_metric: list[float]  # a site's share of `data_metric`
-    is_coupled: bool = False  # whether a predictor takes that coupling
-    is_joint: bool = False
+    is_coupled: bool  # whether a predictor takes that coupling
+    is_joint: bool
+    site_variances: list[float]  # of each column's offsets; 0 where the sites are alike
+    calibration: list[list[float]]  # the newcomer's scale and shift
 
 
 def data_metric(n_cells: np.ndarray) -> np.ndarray:
@@ -45,23 +48,34 @@ def run_round(
     """Return the site's new arrays and its scores, given ADMM's centres and the mixed arrays."""
     columns, shares = rows.design.columns, np.array(config.shares, np.float32)
     models = {name: mixed[name] for name in config.penalties if name != COUPLING}
-    members = np.concatenate(
-        [rows.held_out_logits(own, rows.held_features[name]) for name, own in models.items()]
-    )
+    members = _held_out_members(rows, models)
     held_logits = stacking.combine(shares, members, columns)
-    scores = (
-        stacking.evidence(shares, members, rows.held_candidates, columns)
-        | scoring.quality(rows, held_logits)
-        | scoring.answers(rows, models, shares)
-    )
-    losses = {name: CrossEntropy(rows.features[name], rows.cells) for name in models}
+    scores = scoring.answers(rows, models, shares)
+    local: np.ndarray | None
+    if rows.base is not None:
+        local, held_local = rows.base[:, None], rows.base[:, rows.held_rows]
+    else:
+        logits = _logits_of_all_rows(rows, models, shares, held_logits)
+        by_fold, sums = _offsets(rows, logits, config)
+        scores |= sums
+        local = by_fold.T[:, :, None] if by_fold.any() else None
+        held_local = by_fold.T[:, rows.parts[rows.held_rows]]
+        logits = logits + by_fold.T[:, np.minimum(rows.parts, len(by_fold) - 1)]
+    if any(config.site_variances):
+        held = rows.held_candidates.T, rows.counted[:, rows.held_rows]
+        scores |= Calibration(*map(np.array, config.calibration)).evidence(
+            held_logits, *held, columns
+        )
+    held_logits = held_logits + held_local
+    scores |= stacking.evidence(shares, members, rows.held_candidates, columns, held_local)
+    scores |= scoring.loss(rows, held_logits)
+    losses = {name: CrossEntropy(rows.features[name], rows.cells, local) for name in models}
     squares = dict(rows.sums_of_squares)
     if COUPLING in config.penalties:
         choice = config.coupling_choice
         scores |= scoring.coupling_quality(rows, held_logits, mixed[COUPLING], choice)
-        logits = _logits_of_all_rows(rows, models, shares, held_logits)
         residuals = residual(logits.T, rows.candidates, columns)
-        losses[COUPLING] = CrossEntropy(residuals, rows.cells, logits)
+        losses[COUPLING] = CrossEntropy(residuals, rows.cells, logits[:, None])
         # An infinite curvature holds the coupling at zero within each column.
         is_within = columns.owner[:, None, None] == columns.owner
         squares[COUPLING] = np.where(is_within, np.inf, np.square(residuals).sum(axis=0))
@@ -95,6 +109,38 @@ def stacked_predictor(design: Design, arrays: Arrays, config: RoundConfig) -> Pr
         arrays[COUPLING][config.coupling_choice].mean(axis=1).T if config.is_coupled else None,
         config.is_joint,
     )
+
+
+def held_out_logits(rows: SiteRows, arrays: Arrays, config: RoundConfig) -> np.ndarray:
+    """Return the stack's (all classes, rows) logits, each by the fold that left its row out.
+
+    A lone fold leaves few rows out, and scores those that it has seen too.
+    """
+    columns, shares = rows.design.columns, np.array(config.shares, np.float32)
+    models = {name: arrays[name] for name in config.penalties if name != COUPLING}
+    held = stacking.combine(shares, _held_out_members(rows, models), columns)
+    return _logits_of_all_rows(rows, models, shares, held)
+
+
+def _held_out_members(rows: SiteRows, models: Arrays) -> np.ndarray:
+    return np.concatenate(
+        [rows.held_out_logits(own, rows.held_features[name]) for name, own in models.items()]
+    )
+
+
+def _offsets(rows: SiteRows, logits: np.ndarray, config: RoundConfig) -> tuple[np.ndarray, Arrays]:
+    """Return the site's (folds, all classes) offsets, and its sums about them."""
+    columns, candidates = rows.design.columns, rows.candidates.T
+    errors, confidences = offsets.residuals(logits, candidates, columns)
+    sums = offsets.evidence(errors, rows.counted, rows.groups, columns)
+    if (variances := np.array(config.site_variances)).any():
+        variances /= offsets.dispersion(errors, rows.groups, columns)
+    by_fold = offsets.fit_offsets(logits, candidates, rows.cells.counted, columns, variances)
+    if by_fold.any():
+        confidences = offsets.residuals(
+            logits + by_fold.mean(axis=0)[:, None], candidates, columns
+        )[1]
+    return by_fold, sums | {"confidences": np.vecdot(confidences, rows.counted[columns.owner])}
 
 
 def _quadratic(rows: SiteRows, name: str, centre: np.ndarray, config: RoundConfig) -> Quadratic:

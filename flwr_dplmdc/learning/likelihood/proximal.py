@@ -45,7 +45,7 @@ class CrossEntropy:
     def __init__(
         self, features: np.ndarray, cells: TrainingLabels, offsets: np.ndarray | None = None
     ) -> None:
-        """``offsets``, (all classes, rows), are added to every model's logits."""
+        """``offsets`` broadcast to (all classes, folds, rows), and are added to the logits."""
         self._features, self._cells, self._offsets = features, cells, offsets
         self._confidences: dict[int, np.ndarray] = {}
         self._taught, self._classes, self._columns = cells.taught
@@ -74,7 +74,9 @@ class CrossEntropy:
             counted = self._cells.counted[self._taught, :, rows].reshape(len(columns), -1)
             logits = (stacked @ features.T).reshape(n_penalties, n_classes, -1)
             if self._offsets is not None:
-                logits += np.tile(self._offsets[self._classes, rows], n_folds)
+                by_fold = logits.reshape(n_penalties, n_classes, n_folds, -1)
+                is_by_row = self._offsets.shape[2] > 1
+                by_fold += self._offsets[self._classes, :, rows if is_by_row else slice(None)]
             slopes, log_totals = softmax(logits, columns)
             if rows.start not in self._confidences:
                 candidates = np.tile(self._cells.candidates[self._classes, rows], n_folds)

@@ -5,11 +5,14 @@ features by class would be sharper, but a class with one row at the site would b
 """
 
 import numpy as np
+from scipy.special import chdtrc
 
 from flwr_dplmdc.learning.columns import Columns
 
 # What every feature keeps of an even share, since some tell only in combination.
 FLOOR = 0.25
+# The share of the features found relevant that may be so by chance (Benjamini and Hochberg).
+FALSE_DISCOVERIES = 0.25
 
 
 def association(
@@ -41,7 +44,13 @@ def association(
 
 def feature_weights(excess: np.ndarray, variance: float) -> np.ndarray:
     """Return weights of mean 1, which stay even where the evidence is no more than noise."""
-    evidence = np.maximum(excess, 0) + 2 * np.sqrt(variance) + 1
+    # The held-out labels are among the sums, so a weight earned by chance would flatter the score.
+    freedom = max(variance / 2, 1)
+    chances = chdtrc(freedom, np.maximum(excess + freedom, 0))
+    ordered = np.sort(chances)
+    passes = ordered <= FALSE_DISCOVERIES * np.arange(1, len(excess) + 1) / len(excess)
+    is_found = chances <= ordered[passes].max(initial=0)
+    evidence = np.maximum(excess, 0) * is_found + 2 * np.sqrt(variance) + 1
     return FLOOR + (1 - FLOOR) * evidence / evidence.mean()
 
 

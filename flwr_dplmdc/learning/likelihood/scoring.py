@@ -4,21 +4,19 @@ import numpy as np
 
 from flwr_dplmdc.learning.coupling import decode_jointly, residual
 from flwr_dplmdc.learning.likelihood.design import Arrays
-from flwr_dplmdc.learning.likelihood.held_out import is_candidate, tally
+from flwr_dplmdc.learning.likelihood.held_out import is_candidate
 from flwr_dplmdc.learning.likelihood.loss import cell_losses
 from flwr_dplmdc.learning.likelihood.site_rows import SiteRows
 from flwr_dplmdc.learning.likelihood.stacking import fold_in
 
 
-def quality(rows: SiteRows, logits: np.ndarray) -> Arrays:
-    """Score the stack's held-out logits, (all classes, rows), and the commonest class."""
+def loss(rows: SiteRows, logits: np.ndarray) -> Arrays:
+    """Sum the losses of the stack's held-out logits, (all classes, rows)."""
     held, columns = rows.held_candidates, rows.design.columns
-    commonest = columns.argmax(rows.design.class_shares[None]).repeat(len(held), axis=0)
-    return (
-        tally(columns.argmax(logits.T), held, columns)
-        | _hits("floor_", tally(commonest, held, columns))
-        | {"loss": cell_losses(logits[None], held.T, columns).sum(axis=(0, 2))}
-    )
+    return {
+        "loss": cell_losses(logits[None], held.T, columns).sum(axis=(0, 2)),
+        "cells": columns.labelled(held).sum(axis=0),
+    }
 
 
 def coupling_quality(
@@ -31,7 +29,7 @@ def coupling_quality(
     joint = np.vstack([decode_jointly(own, coupling, columns) for own, coupling in folds])
     together = is_candidate(joint, held, columns).all(axis=1)
     apart = is_candidate(columns.argmax(logits.T), held, columns).all(axis=1)
-    return _hits("joint_", tally(joint, held, columns)) | {
+    return {
         "coupling_loss": cell_losses(informed, held.T, columns).sum(axis=(1, 2)),
         "joint_wins_and_losses": np.array([np.sum(together & ~apart), np.sum(apart & ~together)]),
     }
@@ -46,7 +44,3 @@ def answers(rows: SiteRows, models: Arrays, shares: np.ndarray) -> Arrays:
     logits = [rows.probes[name] @ own.T for name, own in fold_in(shares, models, columns).items()]
     at_probes = columns.softmax(np.sum(logits, axis=0, dtype=float))
     return {"answers": at_probes, "squared_answers": np.square(at_probes)}
-
-
-def _hits(prefix: str, counts: Arrays) -> Arrays:
-    return {prefix + name: counts[name] for name in ("hits", "exact_hits")}

@@ -4,22 +4,23 @@ import numpy as np
 
 from flwr_dplmdc.learning.likelihood.design import Design
 from flwr_dplmdc.learning.likelihood.proximal import TrainingLabels
+from flwr_dplmdc.learning.likelihood.sums import counted_cells
+from flwr_dplmdc.learning.rows import Rows
 
 N_PROBES = 32
 
 
 class SiteRows:
-    def __init__(
-        self, design: Design, raw_features: np.ndarray, candidates: np.ndarray, site: str
-    ) -> None:
-        columns, n_folds = design.columns, design.folds.n_folds
-        self.design, self.candidates = design, candidates
-        self.features = design.features(raw_features)
+    def __init__(self, design: Design, rows: Rows, base: np.ndarray | None = None) -> None:
+        """``base`` holds (all classes, rows) logits, to which the models add theirs."""
+        columns, n_folds, candidates = design.columns, design.folds.n_folds, rows.candidates
+        self.design, self.candidates, self.groups, self.base = design, candidates, rows.groups, base
+        self.features = design.features(rows.features)
         self.sums_of_squares = {
             name: np.einsum("nd,nd->d", values, values) for name, values in self.features.items()
         }
 
-        parts = design.folds.deal(len(candidates), site)
+        self.parts = parts = design.folds.deal(rows.groups)
         self.held_rows = np.concatenate([np.flatnonzero(parts == f) for f in range(n_folds)])
         self.held_features = {name: own[self.held_rows] for name, own in self.features.items()}
         self.held_candidates = candidates[self.held_rows]
@@ -31,6 +32,8 @@ class SiteRows:
         self.cells = TrainingLabels(
             columns, weighted, np.ascontiguousarray(counted, np.float32), sharpness
         )
+
+        self.counted = counted_cells(rows)
 
         # The same at every site, so that the sites' models can be compared by their answers.
         rng = np.random.default_rng(design.folds.seed)

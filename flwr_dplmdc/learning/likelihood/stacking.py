@@ -33,12 +33,16 @@ def fold_in(
 
 
 def evidence(
-    shares: np.ndarray, logits: np.ndarray, held_candidates: np.ndarray, columns: Columns
+    shares: np.ndarray,
+    logits: np.ndarray,
+    held_candidates: np.ndarray,
+    columns: Columns,
+    offsets: np.ndarray | float = 0.0,
 ) -> dict[str, np.ndarray]:
     """Return a site's sums for `update`, from its (rows, all classes) candidates."""
     candidates, labelled = held_candidates.T, columns.labelled(held_candidates).T
-    member_losses = cell_losses(logits, candidates, columns)
-    probabilities = softmax(combine(shares, logits, columns)[None], columns)[0]
+    member_losses = cell_losses(logits + offsets, candidates, columns)
+    probabilities = softmax(combine(shares, logits, columns)[None] + offsets, columns)[0]
     confidences = posterior(probabilities, candidates, columns)[0]
     means = columns.membership.T @ (probabilities * logits)
     weights = np.sqrt(probabilities * labelled[columns.owner])
@@ -52,7 +56,7 @@ def evidence(
 
 def update(shares: np.ndarray, total: Mapping[str, np.ndarray], n_cells: np.ndarray) -> np.ndarray:
     """Return the next (columns, members) shares, from the sums of the sites' `evidence`."""
-    from scipy.optimize import nnls  # only the server comes here, and sites start faster without
+    from scipy.optimize import nnls  # a site's learning round starts faster without
 
     n_columns, n_members = shares.shape
     losses, slopes = (total[name].reshape(shares.shape) for name in ("member_loss", "slope"))

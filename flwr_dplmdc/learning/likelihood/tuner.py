@@ -4,8 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from flwr_dplmdc.learning.likelihood import stacking
-from flwr_dplmdc.learning.likelihood.design import COUPLING, Design
+from flwr_dplmdc.learning.likelihood import offsets, stacking
+from flwr_dplmdc.learning.likelihood.design import COUPLING
+from flwr_dplmdc.learning.likelihood.local_round import RoundConfig, data_metric
+from flwr_dplmdc.learning.likelihood.newcomer import Calibration
+from flwr_dplmdc.learning.likelihood.planning import Plan
 
 # The sites have settled when, in every column, their probabilities differ from their mean by at
 # most AGREED, and the held-out loss of a cell has fallen by at most STEADY in WINDOW rounds.
@@ -17,22 +20,22 @@ NEGLIGIBLE_SHARE = 0.03
 PATIENCE = 4
 # The held-out loss that a coupling must save, in nats over all cells, to count as found.
 COUPLING_EVIDENCE = 2.0
+# The rounds that the shared model has to itself, to explain what it can of the sites' differences.
+ROUNDS_WITHOUT_OFFSETS = 3
+DEFAULT_ROUNDS = 45
 
 
 class Tuner:
-    """Holds the members in the running, their shares, and what the held-out rows say so far.
+    """Holds the members in the running, their shares, and what the held-out rows say so far."""
 
-    ``coupling`` and ``joint_decoding`` pin those choices; None leaves them to the scores.
-    """
-
-    def __init__(
-        self,
-        design: Design,
-        penalties: dict[str, list[float]],
-        coupling: bool | None = None,
-        joint_decoding: bool | None = None,
-    ) -> None:
-        self.design, self.penalties = design, penalties
+    def __init__(self, plan: Plan, is_linked: bool) -> None:
+        design, penalties, self.n_cells = plan.design, plan.penalties, plan.n_cells
+        coupling, joint_decoding = plan.settings.coupling, plan.settings.joint_decoding
+        self.design, self.penalties, self._is_linked = design, penalties, is_linked
+        self.class_shares = design.class_shares
+        self.site_variances = np.zeros(len(design.columns))
+        self.calibration = Calibration.none(design.columns)
+        self._asked: list[tuple[list[tuple[str, float]], np.ndarray, Calibration]] = []
         self._coupling_pinned, self._joint_wanted = bool(coupling or joint_decoding), joint_decoding
         self.is_coupled = self._coupling_pinned and COUPLING in penalties
         self.coupling_choice, self.is_joint = 0, self.is_coupled and bool(joint_decoding)
@@ -48,10 +51,32 @@ class Tuner:
         """Each member's map and penalty, in the order of the shares."""
         return [(name, penalty) for name in self._map_names for penalty in self.penalties[name]]
 
-    def observe(
-        self, total: Mapping[str, np.ndarray], members: list[tuple[str, float]], shares: np.ndarray
-    ) -> None:
-        """Take in a round's scores, with the ``members`` and ``shares`` that they are of."""
+    @property
+    def n_tuned(self) -> np.ndarray:
+        """How many shares each column has fitted to its held-out cells."""
+        return np.count_nonzero(self.shares, axis=1)
+
+    def config(self, n_sites: int) -> RoundConfig:
+        sharers = n_sites if self._is_linked else 1
+        return RoundConfig(
+            {name: [each / sharers for each in own] for name, own in self.penalties.items()},
+            self.shares.tolist(),
+            self.coupling_choice,
+            (data_metric(self.n_cells) / n_sites).tolist(),
+            self.is_coupled,
+            self.is_joint,
+            self.site_variances.tolist(),
+            [self.calibration.scale.tolist(), self.calibration.shift.tolist()],
+        )
+
+    def ask(self, n_sites: int) -> RoundConfig:
+        """Return the next round's config, and remember what its scores will be of."""
+        self._asked.append((self.members, self.shares, self.calibration))
+        return self.config(n_sites)
+
+    def observe(self, total: Mapping[str, np.ndarray], round_number: int) -> None:
+        """Take in the scores of a round, counted from 0."""
+        members, shares, calibration = self._asked[round_number]
         columns, n_sites = self.design.columns, int(total["n_sites"])
         if n_sites != self._n_sites:  # losses over other rows cannot be compared
             self._n_sites, self._losses = n_sites, []
@@ -70,9 +95,15 @@ class Tuner:
         self._idle_rounds = (self._idle_rounds + 1) * is_idle
         if COUPLING in self.penalties:
             self._judge_coupling(total)
+        if "confidences" in total:
+            self.class_shares = columns.normalise(total["confidences"].clip(0) + 0.5)
+        if self._is_linked and round_number >= ROUNDS_WITHOUT_OFFSETS:
+            self.site_variances = offsets.estimate_variances(total, columns)
+            if "newcomer_shift" in total:
+                self.calibration = calibration.updated(total, self.site_variances > 0, columns)
 
-    def has_settled(self, needs_agreement: bool) -> bool:
-        if len(self._losses) < 2 * WINDOW or (needs_agreement and self.spread > AGREED):
+    def has_settled(self) -> bool:
+        if len(self._losses) < 2 * WINDOW or (self._is_linked and self.spread > AGREED):
             return False
         falls = np.maximum(self._losses[-1 - WINDOW] - self._losses[-1], 0)
         return bool(np.sqrt(np.mean(falls**2)) <= STEADY)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 
 from flwr_dplmdc.tables.errors import DisagreementError, listed, quoted
@@ -15,7 +16,7 @@ from flwr_dplmdc.tables.parsing.spelling import (
     loose_key,
     natural_order,
 )
-from flwr_dplmdc.tables.schema.definition import Feature, LabelColumn, Schema
+from flwr_dplmdc.tables.schema.definition import Feature, LabelColumn, Schema, is_often_blank
 from flwr_dplmdc.tables.schema.label_notes import label_notes
 from flwr_dplmdc.tables.schema.names import merge_names
 from flwr_dplmdc.tables.schema.naming import Spellings
@@ -49,6 +50,7 @@ class Negotiation:
         self.problems: list[str] = []
         self.notes = [f"Site {quoted(s)}: {n}" for s, p in self._profiles.items() for n in p.notes]
         self._columns = self._holders_by_column()
+        self._unused: list[str] = []  # by any local part, too
         self._labels = self._agree_labels()
         self._quantities: list[Feature] = []
         self.categorical: list[str] = []
@@ -70,8 +72,16 @@ class Negotiation:
         labels = [self._name_label(name, names[name]) for name in self._labels]
         named = filter(None, (self._name_feature(name, names[name]) for name in self.categorical))
         features = sorted([*self._quantities, *named], key=lambda f: natural_order(f.name))
+        features = [replace(f, is_optional=bool(self._lacking(f.name))) for f in features]
+        flags = [f.blank_flag() for f in features if f.kind != "category" and self._has_blanks(f)]
+        room = max(MAX_ENCODED_FEATURES - sum(feature.width for feature in features), 0)
         schema = Schema(
-            tuple(features), tuple(labels), tuple(self._columns), self._options.separator
+            (*features, *flags[:room]),
+            tuple(labels),
+            tuple(self._columns),
+            self._options.separator,
+            (*self._options.ignored, *self._unused),
+            self._options.group,
         )
         self._check_size(schema)
         return schema
@@ -96,7 +106,16 @@ class Negotiation:
         names = self._options.labels or list(dict.fromkeys(marked))
         if not names:
             self.problems.append(f"No label columns are named.{self._listing('The')}")
-        return {name: held for name in names if (held := self._agree_label(name))}
+        labels = {name: held for name in names if (held := self._agree_label(name))}
+        blank = [name for name, held in labels.items() if not _has_cells(held)]
+        for name in blank:
+            problem = f"The label column {quoted(name)} is blank at every site"
+            if len(blank) == len(labels):
+                self.problems.append(f"{problem}.")
+            else:
+                self.notes.append(f"{problem}, so it is left out.")
+                self._unused.append(name)
+        return {name: held for name, held in labels.items() if name not in self._unused}
 
     def _agree_label(self, name: str) -> Holders:
         held = {s: c for s, p in self._profiles.items() for c in p.labels if c.name == name}
@@ -110,8 +129,6 @@ class Negotiation:
                     f"{_sites(list(self._columns[other]))}. "
                     f"If {quoted(other)} is that column, rename it."
                 )
-        if not _has_cells(held):
-            self.problems.append(f"The label column {quoted(name)} is blank at every site.")
         return held
 
     def _name_label(self, name: str, classes: list[Value]) -> LabelColumn:
@@ -131,6 +148,7 @@ class Negotiation:
             sites_by_kind[column.kind].append(site)
         kinds = sites_by_kind.keys() - {"empty"}
         if "identifier" in kinds:
+            self._unused.append(name)
             return self._leave_out(name, f"it looks like an identifier. {_KEEP_HINT}")
         if not kinds:
             return self._leave_out(name, "it is empty.")
@@ -138,9 +156,15 @@ class Negotiation:
         # At a small site, most values of an ordinary category can be distinct too.
         rows = {k: sum(self._profiles[s].rows for s in sites_by_kind[k]) for k in _TEXT_KINDS}
         if rows["text"] > rows["category"] and not quantities:
+            self._unused.append(name)
             return self._leave_out(name, f"it looks like free text or an identifier. {_KEEP_HINT}")
-        if len(held) < len(self._profiles) and not self._is_expected_everywhere(name, held):
-            return self._leave_out(name, f"it is only at {_sites(list(held))}.")
+        if lacking := self._lacking(name):
+            self._require_one_spelling(name, held)
+            # Any total over one site's column would be that site's own.
+            if len(holders := [site for site in held if site not in lacking]) == 1:
+                only = f"it is only at {_sites(holders)}, whose own model may use it."
+                return self.notes.append(f"The column {quoted(name)} is not shared: {only}")
+            self.notes.append(f"The column {quoted(name)} counts as blank at {_sites(lacking)}.")
         if quantities:
             is_date = len(sites_by_kind["date"]) >= max(len(sites_by_kind["number"]), 1)
             aliases = self._options.declaration(name).aliases
@@ -162,20 +186,29 @@ class Negotiation:
         )
         return None
 
-    def _is_expected_everywhere(self, name: str, held: Holders) -> bool:
-        """Tell a column that some sites lack or misspell, a problem, from a site's extra one."""
-        lacking = [site for site in self._profiles if site not in held]
-        unshared = [n for n, others in self._columns.items() if others.keys().isdisjoint(held)]
-        similar = _similar(name, unshared)
-        if len(held) <= len(lacking) and not similar:
-            return False
-        if len(held) >= len(lacking) or not similar or len(self._columns[similar[0]]) <= len(held):
-            hint = f" Is {quoted(similar[0])} the same column?" if similar else ""
-            self.problems.append(
-                f"The column {quoted(name)} is missing at {_sites(lacking)}.{hint} "
-                "Add or rename it there, or ignore it."
-            )
-        return True
+    def _lacking(self, name: str) -> list[str]:
+        held = self._columns[name]
+        return [site for site in self._profiles if site not in held or held[site].kind == "empty"]
+
+    def _has_blanks(self, feature: Feature) -> bool:
+        """Leave out the sites that lack the column: their flag would only say which site it is."""
+        held = {s: c for s, c in self._columns[feature.name].items() if c.kind != "empty"}
+        n_rows = sum(self._profiles[site].rows for site in held)
+        return is_often_blank(sum(column.blank for column in held.values()), n_rows)
+
+    def _require_one_spelling(self, name: str, held: Holders) -> None:
+        """Two like names that no site has together may be one column, unless both are declared."""
+        declared = Lookup(self._options.declared.get("columns", ()))
+        apart = [n for n, others in self._columns.items() if others.keys().isdisjoint(held)]
+        for other in _similar(name, apart):
+            is_commoner = (len(held), other) > (len(self._columns[other]), name)
+            where = _sites(list(self._columns[other]))
+            if is_commoner and not (name in declared and other in declared):
+                self.problems.append(
+                    f"The column {quoted(name)} is missing at {where}. "
+                    f"Is {quoted(other)} the same column? If so, rename it. If not, give both a "
+                    "type in the schema file."
+                )
 
     def _check_quantities(self, feature: Feature, held: Holders) -> None:
         fitting = {feature.kind, "empty", "words" if feature.kind == "number" else "empty"}
@@ -201,7 +234,20 @@ class Negotiation:
                 self.problems.append(
                     f"No site has the column {quoted(name)} to ignore.{self._hint(name)}"
                 )
-        known = Lookup({*self._columns, *self._options.labels, *self._labels, *ignored})
+        if (group := self._options.group) and group not in ignored:
+            self.problems.append(
+                f"No site has the group column {quoted(group)}.{self._hint(group)}"
+            )
+        elif group and (
+            without := [s for s, p in self._profiles.items() if group not in p.ignored]
+        ):
+            self.notes.append(
+                f"The group column {quoted(group)} is missing at {_sites(without)}, where only "
+                "rows that repeat are held out together."
+            )
+        known = Lookup(
+            {*self._columns, *self._unused, *self._options.labels, *self._labels, *ignored}
+        )
         for name in self._options.declared.get("columns", ()):
             if name not in known:
                 self.problems.append(

@@ -46,6 +46,14 @@ def check_tables(
             problems.append(str(error))
     if not profiles:
         return Check({}, Schema((), ()), tuple(problems), ())
+    first_with: dict[str, str] = {}
+    for site, own in values.items():
+        if own.table_hash and (first := first_with.setdefault(own.table_hash, site)) != site:
+            problems.append(
+                f"Sites {quoted(first)} ({tables[first].source}) and {quoted(site)} "
+                f"({tables[site].source}) have the same table, so its rows would count twice. "
+                "Leave one of them out."
+            )
     found = Negotiation(profiles, options, lambda s, name: telling_cell(tables[s], name, options))
     schema = found.conclude(name_in_the_clear(values, found.to_name))
     problems, notes, held = problems + found.problems, found.notes, {}

@@ -1,8 +1,8 @@
 """What the sites agreed on: the feature columns, the label columns and their classes."""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self, cast, get_args
 
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.tables.errors import quoted
@@ -16,17 +16,26 @@ from flwr_dplmdc.tables.schema.options import (
 
 __all__ = ["Feature", "LabelColumn", "Schema", "TableOptions", "load_declarations"]
 
-FeatureKind = Literal["number", "date", "category"]
+FeatureKind = Literal["number", "date", "category", "blank number", "blank date"]
+FEWEST_BLANKS, LEAST_BLANK_SHARE = 10, 0.01
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A feature column. Yes and no are the numbers 1 and 0; a date is days since 1970."""
+    """A feature column. Yes and no are the numbers 1 and 0; a date is days since 1970.
+
+    A "blank" kind is 1 where the column of that name is blank. A table may lack a feature that
+    ``is_optional``, as some site did.
+    """
 
     name: str
     kind: FeatureKind
     categories: tuple[Value, ...] = ()
     aliases: Aliases = ()
+    is_optional: bool = False
+
+    def blank_flag(self) -> Self:
+        return replace(self, kind=cast(FeatureKind, f"blank {self.kind}"))
 
     @property
     def width(self) -> int:
@@ -46,15 +55,18 @@ class LabelColumn:
 class Schema:
     """How any table becomes a feature matrix and candidate masks.
 
-    ``features`` are sorted by name, so that the order of a file's columns does not change the
-    model. ``columns`` keeps the first site's order, with the columns that were left out; an
-    array, which has no names, is matched against it.
+    The shared ``features`` are sorted by name, so that the order of a file's columns does not
+    change the model; their blank flags follow, and then any of a site's own. ``columns`` keeps the
+    first site's order, with the columns that were left out; an array, which has no names, is
+    matched against it. No local part may use the ``ignored`` columns.
     """
 
     features: tuple[Feature, ...]
     labels: tuple[LabelColumn, ...]
     columns: tuple[str, ...] = ()
     separator: str = DEFAULT_SEPARATOR
+    ignored: tuple[str, ...] = ()
+    group: str = ""  # the column that says whom a row is about
 
     @property
     def n_encoded(self) -> int:
@@ -72,23 +84,39 @@ class Schema:
         """Read a schema, which may come from a model file that cannot be trusted."""
         data = json.loads(text)
         features = tuple(
-            Feature(f["name"], f["kind"], _distinct(f["categories"]), _aliases(f["aliases"]))
+            Feature(
+                f["name"],
+                f["kind"],
+                _distinct(f["categories"]),
+                _aliases(f["aliases"]),
+                bool(f.get("is_optional")),
+            )
             for f in data["features"]
         )
         labels = tuple(
             LabelColumn(c["name"], _distinct(c["classes"]), _aliases(c["aliases"]))
             for c in data["labels"]
         )
-        names = [feature.name for feature in features] + [label.name for label in labels]
+        ignored, group = tuple(data.get("ignored", ())), data.get("group", "")
+        names = [*{feature.name for feature in features}, *(label.name for label in labels)]
+        texts = [*names, *data["columns"], data["separator"], *ignored, group]
+        quantities = {f.blank_flag(): i for i, f in enumerate(features)}
+        flags = [(i, f) for i, f in enumerate(features) if f.kind.startswith("blank")]
         if (
-            not all(isinstance(n, str) for n in [*names, *data["columns"], data["separator"]])
-            or not all(feature.kind in ("number", "date", "category") for feature in features)
+            not all(quantities.get(flag, i) < i for i, flag in flags)
+            or not all(isinstance(n, str) for n in texts)
+            or not all(feature.kind in get_args(FeatureKind) for feature in features)
             or not all(label.classes for label in labels)
             or not (features and labels and data["separator"])
             or len(set(names)) < len(names)
         ):
             raise InputError("The schema's columns are not valid.")
-        return cls(features, labels, tuple(data["columns"]), data["separator"])
+        return cls(features, labels, tuple(data["columns"]), data["separator"], ignored, group)
+
+
+def is_often_blank(n_blank: int, n_rows: int) -> bool:
+    """Tell whether a number or date has enough cells, blank and filled, to learn from which."""
+    return min(n_blank, n_rows - n_blank) >= max(FEWEST_BLANKS, LEAST_BLANK_SHARE * n_rows)
 
 
 def _distinct(values: list[Any]) -> tuple[Value, ...]:

@@ -19,6 +19,9 @@ _SERIAL_NAME = re.compile(
     r"(?i)(^|[\W_])(no|nr|num|number|key|code|phone)\.?$|#$"
     r"|^(index|row|serial|record|case|sample|patient|subject|participant|customer|account)$"
 )
+_PERSON_NAME = re.compile(
+    r"(?i)(patient|subject|participant|customer|person)([\W_]?(no\.?|nr|num|number|code))?"
+)
 _PERSONAL_NAME = re.compile(
     r"(?i)((first|last|full|sur|user)[\W_]?)?name|(e-?mail[\W_]?)?address|e-?mail|phone"
     r"|(patient|participant|customer)([\W_]?(name|no\.?|number|code))?"
@@ -44,6 +47,7 @@ class Finding:
     kind: str
     fault: tuple[int, str] | None = None
     first_text: int = 0  # the row to quote if the other sites hold numbers
+    blank: int = 0  # cells, of a number or date
 
 
 def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
@@ -51,7 +55,7 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
     if kind == "category" or (kind is None and column in table.declared):
         return Finding("category")
     if kind is not None:
-        return Finding(kind, first_fault(parse_quantities(table, column, kind, aliases), kind))
+        return _quantity(kind, parse_quantities(table, column, kind, aliases))
 
     dtype = table.frame[column].dtype
     numbers = None
@@ -72,10 +76,10 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
     if numbers is not None and _mostly_read(numbers, filled) and not numbers.words:
         is_option_list = distinct <= _FEW_VALUES and rows[codes[numbers.unread]].min() >= 3
         if numbers.unclear or not is_option_list:
-            return Finding("number", first_fault(numbers, "number"))
+            return _quantity("number", numbers)
     dates = parse_quantities(table, column, "date", aliases)
     if _mostly_read(dates, filled):
-        return Finding("date", first_fault(dates, "date"))
+        return _quantity("date", dates)
     is_contact = pc.match_substring_regex(texts, _CONTACT).to_numpy(zero_copy_only=False)
     if rows[is_contact].sum() > filled / 2:
         return Finding("identifier")
@@ -103,21 +107,29 @@ def _kind_of_numbers(column: str, numbers: Parsed) -> Finding:
     if np.isnan(numbers.values).all():
         return Finding("empty")
     if numbers.words:
-        return Finding("words")
+        return Finding("words", blank=int(np.isnan(numbers.values).sum()))
     if _is_numeric_identifier(column, numbers.values):
         return Finding("identifier")
-    return Finding("number", first_fault(numbers, "number"))
+    return _quantity("number", numbers)
+
+
+def _quantity(kind: str, parsed: Parsed) -> Finding:
+    fault, blank = first_fault(parsed, kind), int(np.isnan(parsed.values).sum())
+    return Finding(kind if fault or blank < len(parsed.values) else "empty", fault, blank=blank)
 
 
 def _is_numeric_identifier(column: str, values: np.ndarray) -> bool:
     """Distinct whole numbers are also what a measurement looks like, so the name must agree."""
     named_so = _IDENTIFIER_NAME.search(column)
-    if not (named_so or _SERIAL_NAME.search(column)):
+    is_person = _PERSON_NAME.fullmatch(column.strip())
+    if not (named_so or is_person or _SERIAL_NAME.search(column)):
         return False
     values = values[~np.isnan(values)]
     if not np.isfinite(values).all() or (values % 1).any():
         return False
     distinct = len(np.unique(values))
+    if is_person and distinct > _FEW_VALUES:
+        return True
     if named_so:
         return distinct > min(_FEW_VALUES, len(values) / 2)
     return distinct == len(values) > _FEW_VALUES

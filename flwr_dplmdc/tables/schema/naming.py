@@ -47,19 +47,18 @@ class Ballot:
     on_features: bool
 
 
-def plan_ballots(min_counts: Mapping[str, int], has_categories: bool) -> list[Ballot]:
+def plan_ballots(sites: Collection[str]) -> list[Ballot]:
     """Return the votes among these sites.
 
     Whoever has both the key and the hashes can test a guess, such as a telephone number, and the
     server's host may be a site. So a site without the key counts the features' votes. It cannot
     vote itself, and three counters let any two sites meet in some ballot.
     """
-    sites = sorted(min_counts)
-    if len(sites) == 1 or max(min_counts.values()) == 1:
+    if len(sites) == 1:
         return []
     if len(sites) < N_COUNTERS:
         return [Ballot(None, True, True)]
-    counters = sites[:N_COUNTERS] if has_categories else []
+    counters = sorted(sites)[:N_COUNTERS]
     return [Ballot(None, True, False), *(Ballot(site, False, True) for site in counters)]
 
 
@@ -78,11 +77,17 @@ class SiteValues:
 
     columns: Mapping[str, ColumnValues]
     min_count: int
-    knows_people: bool  # an identifier groups the rows; otherwise each row counts as a person
+    identifiers: Sequence[str]  # those that recur; without one, each row counts as a person
+    table_hash: str
+
+    @property
+    def table_motion(self) -> str:
+        """If this passes, another site holds the same table."""
+        return _motion(-1, self.table_hash)
 
     def votes(self, wanted: Sequence[str], ballot: Ballot) -> dict[str, int]:
         """Return the weight of this site's vote for each motion on the ``wanted`` columns."""
-        votes = {}
+        votes = {self.table_motion: WHOLE_VOTE} if self.table_hash and ballot.on_features else {}
         for index, column in self._among(wanted):
             is_label, n_values = column.kind == "label", len(column.values)
             if not (ballot.on_labels if is_label else ballot.on_features):
@@ -107,7 +112,7 @@ class SiteValues:
             values = column.values
             shared = {k for k, v in values.items() if v.is_declared or _motion(index, k) in passed}
             # A few patients with many visits each look like a category, but not like a shared one.
-            is_sure = self.knows_people or is_alone or 2 * len(shared) > len(values)
+            is_sure = bool(self.identifiers) or is_alone or 2 * len(shared) > len(values)
             may_be_own = column.kind in ("label", "words") or (
                 len(values) <= FEW_VALUES and is_sure
             )
@@ -155,7 +160,7 @@ def name_in_the_clear(
 ) -> list[list[Spellings]]:
     """Return what a study would announce, for tables that are all at hand."""
     passed: dict[str, set[str]] = {site: set() for site in sites}
-    for ballot in plan_ballots({s: own.min_count for s, own in sites.items()}, True):
+    for ballot in plan_ballots(sites):
         voters = sites.keys() - {ballot.counter}
         n_sites: Counter[str] = Counter()
         weights: Counter[str] = Counter()

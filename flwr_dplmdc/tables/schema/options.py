@@ -34,12 +34,16 @@ class TableOptions:
     labels: Sequence[str] = ()
     ignore: Sequence[str] = ()
     declared: Mapping[str, Any] = field(default_factory=dict)
+    group: str = ""  # the column that says whom a row is about
 
     def __post_init__(self) -> None:
         _check_declarations(self.declared or {}, "The schema file")
         object.__setattr__(self, "declared", self.declared or {})
         object.__setattr__(self, "labels", tuple(tidy(name) for name in self.labels))
         object.__setattr__(self, "ignore", tuple(tidy(name) for name in self.ignore))
+        object.__setattr__(self, "group", tidy(self.group or self.declared.get("group", "")))
+        if self.group and self.group in Lookup(self.labels):
+            raise InputError(f"{quoted(self.group)} cannot be both a label column and the group.")
         if len(set(distinct_keys(self.labels))) < len(self.labels):
             raise InputError(f"A label column is named twice: {listed(self.labels)}.")
         ignored = Lookup(self.ignored)
@@ -109,7 +113,8 @@ def _check_declarations(declared: Mapping[str, Any], source: str) -> None:
     def is_list(values: Any, of: Any = Value) -> bool:
         return isinstance(values, list | tuple) and all(isinstance(v, of) for v in values)
 
-    require_keys(declared, ("separator", "blank", "ignore", "columns"), "the top level")
+    require_keys(declared, ("separator", "blank", "ignore", "group", "columns"), "the top level")
+    require(isinstance(declared.get("group", ""), str), '"group" must be one column\'s name')
     separator = declared.get("separator", DEFAULT_SEPARATOR)
     require(isinstance(separator, str) and separator, '"separator" must be some text')
     require(is_list(declared.get("blank", [])), '"blank" must be a list of values')

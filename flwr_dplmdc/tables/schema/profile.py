@@ -1,15 +1,15 @@
 """Describes a table at its site: the profile, which leaves, and the values, which stay."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
 from flwr_dplmdc.tables.errors import TableError, listed, quoted
+from flwr_dplmdc.tables.identifiers import identifier_hashes, person_numbers, recurs, table_hash
 from flwr_dplmdc.tables.limits import MAX_NAMES
-from flwr_dplmdc.tables.parsing.cells import CellParser, factorise, text_cells
+from flwr_dplmdc.tables.parsing.cells import CellParser, factorise
 from flwr_dplmdc.tables.parsing.spelling import NUMBER, Lookup, Value, loose_key
 from flwr_dplmdc.tables.schema.kinds import Finding, find_kind
 from flwr_dplmdc.tables.schema.naming import ColumnValues, Held, SiteValues
@@ -22,8 +22,6 @@ from flwr_dplmdc.text import counted
 _ANSWER = re.compile(r"(.+)_(?:recovered|confidence)(?:_[0-9]+)?", re.IGNORECASE)
 _DATE = re.compile(r"[0-9]+([-./])[0-9]+\1[0-9]+")
 _HEADER_CHECK_ROWS = 1000
-# An identifier with fewer values names something larger than a person, such as the site.
-_FEWEST_PERSONS = 5
 
 
 def profile_table(
@@ -42,7 +40,8 @@ def profile_table(
     }
     if table.untyped:
         _require_header(table, list(labels))
-    ignored = {column: name for name in options.ignored if (column := table.find(name))}
+    unused = [*options.ignored, *filter(None, [options.group])]
+    ignored = {column: name for name in unused if (column := table.find(name))}
     answers = _earlier_answers(table, options)
     not_features = {*labels, *ignored, *answers, *table.marked_labels, *table.withheld}
     notes = [f"a model's answers are not used as features: {listed(answers)}."] if answers else []
@@ -54,10 +53,17 @@ def profile_table(
         findings, note = _keep_known(table, findings, known)
         notes += note
 
-    persons = list(_persons(table, identifiers))
+    group = table.find(options.group) if options.group else None
+    numbered = {
+        column: person_numbers(identifier_hashes(table, column))
+        for column in [*identifiers, *filter(None, [group])]
+    }
+    recurring = [column for column, own in numbered.items() if recurs(own)]
+    persons = [numbered[column] for column in recurring]
     features, label_profiles, values = [], [], {}
     for column, found in findings.items():
-        features.append(ColumnProfile(column, found.kind, problem=(found.fault or (0, ""))[1]))
+        problem = (found.fault or (0, ""))[1]
+        features.append(ColumnProfile(column, found.kind, blank=found.blank, problem=problem))
         # At a small site, most values of an ordinary category can be distinct.
         if found.kind in ("category", "words") or (
             found.kind == "text" and len(table) <= MAX_NAMES
@@ -75,7 +81,7 @@ def profile_table(
         notes=(*table.notes, *notes),
         min_count=min_count,
     )
-    return profile, SiteValues(values, min_count, knows_people=bool(persons))
+    return profile, SiteValues(values, min_count, recurring, table_hash(table))
 
 
 def telling_cell(table: Table, column: str, options: TableOptions) -> str:
@@ -95,17 +101,17 @@ def _require_header(table: Table, labels: list[str]) -> None:
     """Refuse a file that plainly starts with a row of data."""
     head = table.frame.head(_HEADER_CHECK_ROWS)
 
-    def recurs(name: str) -> bool:
+    def is_a_value(name: str) -> bool:
         return bool((head[name] == name).any())
 
     # A class may be named as its column is, so that alone proves nothing.
-    if not all(map(recurs, labels)):
+    if not all(map(is_a_value, labels)):
         return
     others = [name for name in table.names if name not in labels]
     numbers = [name for name in others if NUMBER.fullmatch(name) or _DATE.match(name)]
     whole = [int(name) for name in numbers if name.isdecimal() and len(name) < 6]
     counts_up = len(whole) == len(numbers) > 1 and (np.diff(whole) == 1).all()  # as years do
-    if any(map(recurs, others)) or (numbers and not counts_up):
+    if any(map(is_a_value, others)) or (numbers and not counts_up):
         subject = "has a header that" if labels else "has no label column, and its header"
         raise _no_header(table, f"{subject} looks like a row of data")
 
@@ -133,18 +139,9 @@ def _keep_known(
 def _find(table: Table, column: str, dtype: np.dtype, options: TableOptions) -> Finding:
     declaration = options.declaration(column)
     if table.unnamed_features and dtype.kind in "biuf" and declaration.kind is None:
-        return Finding("number")
+        blank = int(np.isnan(table.frame[column].to_numpy(float)).sum())
+        return Finding("number" if blank < len(table) else "empty", blank=blank)
     return find_kind(table, column, declaration)
-
-
-def _persons(table: Table, identifiers: Iterable[str]) -> Iterator[np.ndarray]:
-    """Number the rows by each identifier that recurs. A row without one is a person by itself."""
-    for column in identifiers:
-        codes, texts = text_cells(table.frame[column])
-        if _FEWEST_PERSONS <= len(texts) < len(table):
-            is_blank = (pc.binary_length(pc.utf8_trim_whitespace(texts)).to_numpy() == 0)[codes]
-            own = np.where(is_blank, len(texts) + np.arange(len(table)), codes)
-            yield np.unique(own, return_inverse=True)[1]
 
 
 def _read_names(

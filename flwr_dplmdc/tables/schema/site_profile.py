@@ -7,7 +7,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """One column at one site. The counts are of cells, and are filled in for label columns."""
+    """One column at one site. The counts are of cells; a number or date has only ``blank``."""
 
     name: str
     kind: str  # "label", or as in kinds.Finding
@@ -26,7 +26,7 @@ class SiteProfile:
     rows: int
     features: tuple[ColumnProfile, ...]
     labels: tuple[ColumnProfile, ...]  # those that the site holds, named as the options name them
-    ignored: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # with the group's column
     notes: tuple[str, ...] = ()
     min_count: int = 1
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from flwr_dplmdc.federation.protocol import Release, Task, To
+from flwr_dplmdc.federation.protocol import NoSettings, Release, Task, To
 from flwr_dplmdc.federation.tasks import BLURRED, FINISH_RELEASES, SKETCHES, THINNED
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig
+from flwr_dplmdc.learning.likelihood.quality import SUMS
 from flwr_dplmdc.learning.noise import PRODUCT_NOISE
 
 _NOISY = f"{BLURRED}, and {PRODUCT_NOISE} of a row's squared length on each product"
@@ -15,6 +16,20 @@ class Among:
     n_sites: int  # who share the noise
 
 
+@dataclass(frozen=True)
+class Ending(RoundConfig):
+    """The last round's config, and what a site needs to go on by itself."""
+
+    class_shares: list[float]
+    settings: dict  # LikelihoodSettings
+    seed: int
+    most_rounds: int
+    n_sites: int
+    is_linked: bool
+
+
+MEAN = "mean"  # among the shared arrays, the mean of sites that did not gossip
+_WEIGHTS = ("linear", "kernel", "steps", "coupling")
 DESCRIBE = Task(
     "describe",
     Among,
@@ -27,6 +42,7 @@ DESCRIBE = Task(
             BLURRED,
         ),
         Release(("cells",), To.TOTAL, "each label column's number of labelled cells"),
+        Release(("repeats",), To.TOTAL, "how many rows repeat an identifier or another row"),
         Release(
             ("pairs_*",),
             To.TOTAL,
@@ -51,16 +67,37 @@ IMPROVE = Task(
     "improve",
     RoundConfig,
     (
-        Release(("linear", "kernel", "steps", "coupling"), To.NEIGHBOURS, "its weights", BLURRED),
+        Release(_WEIGHTS, To.NEIGHBOURS, "its weights", BLURRED),
         Release(
-            ("cells", "exact", "*hits", "*loss", "slope", "curvature", "joint_wins_and_losses"),
+            ("cells", "*loss", "slope", "curvature", "joint_wins_and_losses"),
             To.TOTAL,
-            "losses and counts of right answers on held-out cells",
+            "losses on held-out cells",
             BLURRED,
+        ),
+        Release(
+            (
+                *("confidences", "residuals", "newcomer_*"),
+                *("site_squares", "chance_*", "information", "counted*"),
+            ),
+            To.TOTAL,
+            "each class's expected and unexplained count, and their squares summed over classes",
+            f"{BLURRED}, with {THINNED}",
         ),
         Release(("*answers",), To.TOTAL, "its model's answers at 32 made-up points", BLURRED),
         SKETCHES,
     ),
 )
-FINISH = Task("finish", RoundConfig, FINISH_RELEASES)
-TASKS = (DESCRIBE, MEASURE_MAPS, IMPROVE, FINISH)
+AVERAGE = Task(
+    "average",
+    NoSettings,
+    (Release(_WEIGHTS, To.TOTAL, 'its weights, under the topology "none" alone', BLURRED),),
+)
+FINISH = Task(
+    "finish",
+    Ending,
+    (
+        *FINISH_RELEASES,
+        Release(SUMS, To.TOTAL, "its own model's losses and right answers on held-out cells"),
+    ),
+)
+TASKS = (DESCRIBE, MEASURE_MAPS, IMPROVE, AVERAGE, FINISH)

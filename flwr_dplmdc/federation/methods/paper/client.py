@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from flwr_dplmdc.federation.methods.interface import Arrays, Reply, Rows
+from flwr_dplmdc.federation.methods.interface import Arrays, Reply, SiteFit
 from flwr_dplmdc.federation.methods.paper import tasks
 from flwr_dplmdc.federation.protocol import NoSettings
 from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.paper import coding, induction, recovery
 from flwr_dplmdc.learning.paper.basis import FourierBasis
 from flwr_dplmdc.learning.predictor import Predictor
+from flwr_dplmdc.learning.rows import LocalRows, Rows
 
 # Gradient descent diverges beyond 2 / curvature, and the curvature is an estimate from below.
 LONGEST_STABLE_STEP = 1.8
@@ -58,6 +59,13 @@ class Learner:
 
     def predictor(self, weights: Arrays, settings: object) -> Predictor:
         return self._basis.predictor(weights["w"], self._rows.columns)
+
+    def finish(
+        self, weights: Arrays, settings: object, local: LocalRows, tries_alone: bool
+    ) -> SiteFit:
+        """As published, a site has no local part and holds no cells out."""
+        predictor = self.predictor(weights, settings)
+        return SiteFit(predictor, predictor.learnt())
 
     @cached_property
     def _features(self) -> np.ndarray:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.federation.methods.interface import Fit, Problem, mean_predictor, require_number
+from flwr_dplmdc.federation.methods.interface import Fit, Problem, mean_predictor
 from flwr_dplmdc.federation.methods.paper import tasks
 from flwr_dplmdc.federation.protocol import NoSettings
 from flwr_dplmdc.federation.sketch import mean_sketch, relative_distance
 from flwr_dplmdc.learning.paper.basis import FourierBasis
 from flwr_dplmdc.learning.paper.induction import curvature
+from flwr_dplmdc.validation import require_number
 
 if TYPE_CHECKING:
     from flwr_dplmdc.federation.server.network import Network

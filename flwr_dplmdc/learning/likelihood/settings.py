@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from flwr_dplmdc.errors import InputError
-from flwr_dplmdc.federation.methods.interface import require_number
 from flwr_dplmdc.learning.features import View
+from flwr_dplmdc.validation import require_number
 
 # Each feature map, with the scaling that it takes unless one is pinned.
 MAP_VIEWS: dict[str, View] = {"linear": "standard", "kernel": "rank", "steps": "rank"}

@@ -1,0 +1,130 @@
+"""From the totals of the sites' first sums to the design, and the members that are to be tried."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from flwr_dplmdc.errors import InputError
+from flwr_dplmdc.learning.columns import Columns
+from flwr_dplmdc.learning.features import FeatureMap, maps_to_arrays
+from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, kernel_whitening
+from flwr_dplmdc.learning.likelihood.design import COUPLING, Arrays, Design
+from flwr_dplmdc.learning.likelihood.held_out import Folds
+from flwr_dplmdc.learning.likelihood.label_correlation import candidate_weights, sharpness
+from flwr_dplmdc.learning.likelihood.maps import FeatureDistribution, draw_sketch, principal_axes
+from flwr_dplmdc.learning.likelihood.relevance import feature_weights
+from flwr_dplmdc.learning.likelihood.settings import LikelihoodSettings
+from flwr_dplmdc.learning.scaling import Scaling, shares_of
+
+# On a sum of losses and features of total variance 1, a penalty is a prior's precision, so the
+# same ones serve any number of rows.
+PENALTIES = (1.0, 0.1, 0.01, 0.001)
+# With this many cells in every class the penalty hardly matters, and trying four only costs time.
+AMPLE_CELLS, AMPLE_PENALTY = 10_000, 0.01
+COUPLING_PENALTIES = (20.0, 3.0)
+MOST_COUPLED_CLASSES = 256
+
+# Takes a request's arrays to the total of one of `sums`' functions, with "n_rows" and "n_sites".
+Total = Callable[[Arrays], Arrays]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    design: Design
+    settings: LikelihoodSettings
+    penalties: dict[str, list[float]]  # for each gossiped array
+    n_cells: np.ndarray  # each column's labelled cells
+    correlation_strengths: list[float]
+    n_repeats: int  # rows that are held out with a copy or a twin
+
+
+def make_plan(
+    describe: Total,
+    measure_maps: Total,
+    scaling: Scaling,
+    histogram: np.ndarray,
+    columns: Columns,
+    settings: LikelihoodSettings,
+    seed: int,
+) -> Plan:
+    penalties, rng = _penalties(settings, columns), np.random.default_rng(seed)
+    sketch = draw_sketch(len(scaling.mean), rng)
+    sums = describe({"sketch": sketch})
+    axes = principal_axes(sums["products"] / sums["n_rows"], sketch)
+    relevance = feature_weights(sums["excess"], float(sums["excess_variance"]))
+    distribution = FeatureDistribution(scaling, shares_of(histogram), relevance, *axes)
+    maps = _draw_maps(distribution, settings, rng)
+
+    pairs = [sums[f"pairs_{q}"] for q in range(len(columns))]
+    weighted = [candidate_weights(own, settings.label_correlation) for own in pairs]
+    strengths = [strength for _, strength in weighted]
+    class_counts = np.concatenate([own.diagonal() for own in pairs])
+    design = Design(
+        scaling,
+        columns,
+        maps,
+        _bases(measure_maps, maps, scaling),
+        Folds.for_cells(sums["cells"], columns.n_classes, seed, bool(sums["n_sites"] == 1)),
+        columns.normalise(class_counts + 1).astype(np.float32),
+        np.concatenate([weights for weights, _ in weighted]).astype(np.float32),
+        sharpness(strengths)[columns.owner],
+    )
+    if settings.penalty is None and _has_ample_cells(design, sums["cells"], settings.map_size):
+        penalties |= {name: [AMPLE_PENALTY] for name in settings.views}
+    return Plan(design, settings, penalties, sums["cells"], strengths, int(sums["repeats"]))
+
+
+def _penalties(settings: LikelihoodSettings, columns: Columns) -> dict[str, list[float]]:
+    tried = PENALTIES if settings.penalty is None else [float(settings.penalty)]
+    penalties = {name: list(tried) for name in settings.views}
+    if columns.n_classes > MOST_COUPLED_CLASSES:
+        if settings.coupling or settings.joint_decoding:
+            raise InputError(
+                f"The coupling takes at most {MOST_COUPLED_CLASSES} classes in all columns "
+                f"together, and there are {columns.n_classes}."
+            )
+    elif len(columns) > 1 and settings.coupling is not False:
+        penalties[COUPLING] = list(COUPLING_PENALTIES)
+    return penalties
+
+
+def _has_ample_cells(design: Design, n_cells: np.ndarray, map_size: int) -> bool:
+    rarest = (design.class_shares * n_cells[design.columns.owner]).min()
+    return bool(rarest >= AMPLE_CELLS * max(1, map_size / LikelihoodSettings.map_size))
+
+
+def _bases(
+    measure_maps: Total, maps: dict[str, FeatureMap], scaling: Scaling
+) -> dict[str, Eigenbasis]:
+    arrays = maps_to_arrays(list(maps.values()), scaling)
+    for i, own in enumerate(maps.values()):
+        if own.activation == "gaussian":
+            arrays[f"whitening_{i}"] = kernel_whitening(own)
+    total = measure_maps(arrays)
+    return {
+        name: Eigenbasis.from_sums(
+            total[f"sum_{i}"],
+            total[f"products_{i}"],
+            int(total["n_rows"]),
+            float(np.sqrt(total[f"noise_{i}"])),
+            arrays.get(f"whitening_{i}"),
+        )
+        for i, name in enumerate(maps)
+    }
+
+
+def _draw_maps(
+    distribution: FeatureDistribution, settings: LikelihoodSettings, rng: np.random.Generator
+) -> dict[str, FeatureMap]:
+    size = settings.map_size
+    makers: dict[str, Any] = {
+        "linear": distribution.linear_map,
+        "kernel": partial(
+            distribution.kernel_map, size=size, bandwidth=settings.bandwidth, rng=rng
+        ),
+        "steps": partial(distribution.step_map, size=size, rng=rng),
+    }
+    return {name: makers[name](view) for name, view in settings.views.items()}

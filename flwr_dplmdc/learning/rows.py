@@ -1,0 +1,48 @@
+"""One site's encoded rows: as they are, and as a method's sums and weights may see them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flwr_dplmdc.learning.columns import Columns
+from flwr_dplmdc.learning.groups import Groups, Identifiers, find_groups
+from flwr_dplmdc.learning.noise import NO_NOISE, Noise
+from flwr_dplmdc.learning.scaling import Scaling, better_counts, moments
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """What a learner is given. In a study of several sites the features are blurred."""
+
+    features: np.ndarray  # (rows, encoded features), unscaled, NaN where blank
+    candidates: np.ndarray  # (rows, all classes), all True in a blank cell
+    columns: Columns
+    groups: Groups
+    scaling: Scaling  # the network's
+    histogram: np.ndarray  # likewise: (features, grid points)
+    min_count: int = 1
+    noise: Noise = NO_NOISE
+
+
+@dataclass(frozen=True, eq=False)
+class LocalRows:
+    """The true rows, for what stays at the site. Its own features follow the shared ones."""
+
+    features: np.ndarray
+    candidates: np.ndarray
+    columns: Columns
+    identifiers: Identifiers
+
+    def on_their_own(self, n_features: int | None = None, groups: Groups | None = None) -> Rows:
+        """Return the first features, scaled and grouped as if there were no other site."""
+        features, labels = self.features[:, :n_features], (self.candidates, self.columns)
+        scaling, histogram = own_scaling(features)
+        groups = groups or find_groups(features, *labels, self.identifiers, scaling, histogram)
+        return Rows(features, *labels, groups, scaling, histogram)
+
+
+def own_scaling(features: np.ndarray) -> tuple[Scaling, np.ndarray]:
+    """Return the scaling, with ranks, and the histogram of these rows alone."""
+    scaling = Scaling.from_moments(moments(features))
+    both = scaling.histogram(features)
+    return scaling.with_ranks(both), better_counts(both)

@@ -1,0 +1,44 @@
+"""Whether joining helped a site. It is in the site's own output alone."""
+
+from collections.abc import Mapping
+from xml.etree.ElementTree import Element
+
+from flwr_dplmdc.report.markup import section, table
+from flwr_dplmdc.report.quality import badge, gain_interval, judged
+from flwr_dplmdc.summary import HeldOutScore
+from flwr_dplmdc.text import percent
+
+HELPED = "helped"
+MEANING = (
+    "Both are scored on the site's own held-out cells, and are right if among the candidates. The "
+    "verdict rests on the loss saved, in nats a cell, with a 95% interval."
+)
+
+
+def comparison_headers(reference: str) -> list[str]:
+    return ["column", "held out", "right", reference, "loss saved", "verdict"]
+
+
+def comparison_rows(scores: Mapping[str, HeldOutScore]) -> list[list[str]]:
+    return [
+        [
+            name,
+            f"{score.cells:,}",
+            percent(score.among_candidates),
+            percent(score.among_candidates_floor),
+            gain_interval(score),
+            judged(score, (HELPED, "no clear difference", "hurt")),
+        ]
+        for name, score in scores.items()
+    ]
+
+
+def joining_section(scores: Mapping[str, HeldOutScore]) -> Element:
+    return section(
+        "Did joining help this site?",
+        f"This site's model, beside one trained on its rows alone. {MEANING}",
+        table(
+            [header.capitalize() for header in comparison_headers("alone")],
+            ([*row, badge(word, word == HELPED)] for *row, word in comparison_rows(scores)),
+        ),
+    )

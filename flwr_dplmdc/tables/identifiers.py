@@ -1,0 +1,48 @@
+"""Hashes that tell one person's rows, or one table, from another's. They stay at the site."""
+
+import numpy as np
+import pandas as pd
+
+from flwr_dplmdc.tables.parsing.cells import text_cells
+from flwr_dplmdc.tables.parsing.numbers import NO_VALUE, among, plain_texts
+from flwr_dplmdc.tables.table import Table
+
+# An identifier with fewer values names something larger than a person, such as the site.
+FEWEST_PERSONS = 5
+# Two tables with fewer distinct rows can be equal by chance.
+FEWEST_DISTINCT_ROWS = 5
+
+
+def identifier_hashes(table: Table, column: str) -> np.ndarray:
+    """Return a uint64 for each row, the same for one identifier in any table; 0 for a blank."""
+    cells = table.frame[column]
+    if cells.dtype.kind == "f":  # whole numbers beside a blank
+        cells = cells.convert_dtypes()
+    codes, texts = plain_texts(cells, ())
+    hashes = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
+    return np.where(among(texts, NO_VALUE), np.uint64(0), hashes)[codes]
+
+
+def person_numbers(hashes: np.ndarray) -> np.ndarray:
+    """Number the rows by their identifier. A row without one is a person by itself."""
+    own = np.where(hashes > 0, hashes, np.arange(len(hashes), dtype=np.uint64))
+    return np.unique(own, return_inverse=True)[1]
+
+
+def recurs(persons: np.ndarray) -> bool:
+    return FEWEST_PERSONS <= persons.max() + 1 < len(persons)
+
+
+def table_hash(table: Table) -> str:
+    """Return what two copies of a table share, whatever the order of their rows and columns."""
+    rows = np.zeros(len(table), np.uint64)
+    for name in sorted(set(table.names) - set(table.withheld)):
+        cells = table.frame[name]
+        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biufM":
+            own = pd.util.hash_array(cells.to_numpy())
+        else:
+            codes, texts = text_cells(cells)
+            own = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)[codes]
+        rows = rows * np.uint64(1_000_003) + own
+    distinct = pd.unique(rows)
+    return str(pd.util.hash_array(rows).sum()) if len(distinct) >= FEWEST_DISTINCT_ROWS else ""
