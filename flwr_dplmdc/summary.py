@@ -47,6 +47,7 @@ class HeldOutScore:
     floor_loss: float | None = None
     gain_low: float | None = None
     gain_high: float | None = None
+    shared_among_candidates: float | None = None  # of model.npz, which has no local part
 
 
 @dataclass(frozen=True)

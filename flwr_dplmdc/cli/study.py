@@ -11,7 +11,14 @@ from flwr_dplmdc.federation.server.results import StudyResult
 from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.report.joining import MEANING, comparison_headers, comparison_rows
-from flwr_dplmdc.report.quality import FLOOR_MEANING, NO_SCORES, gain_interval, has_scores, verdict
+from flwr_dplmdc.report.quality import (
+    FLOOR_MEANING,
+    NO_SCORES,
+    gain_interval,
+    has_scores,
+    shared_model_note,
+    verdict,
+)
 from flwr_dplmdc.report.settings import chosen_table
 from flwr_dplmdc.summary import ColumnSummary, StudySummary
 from flwr_dplmdc.tables.schema.options import TableOptions
@@ -50,6 +57,8 @@ def show_summary(
         figures = ["held out", "among candidates", "floor", "exact right", "floor", "loss saved"]
         show_table(["column", *figures, "verdict"], map(_quality, summary.columns), "<>>>>>><")
     show(FLOOR_MEANING if has_scores(summary) else NO_SCORES)
+    if note := shared_model_note(summary):
+        show(note)
     _show_joining(site_models or {})
     show(f"\nSettings: {setting({'method': summary.method, **summary.settings})}")
     names, chosen = chosen_table(summary)

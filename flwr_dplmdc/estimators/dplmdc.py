@@ -181,7 +181,7 @@ class DPLMDCClassifier(CandidateClassifier):
             self.method,
             None if is_pooled else self.topology,
             int(seed),
-            self.max_rounds,
+            int(self.max_rounds) if isinstance(self.max_rounds, np.integer) else self.max_rounds,
             method_settings={
                 name: value.item() if isinstance(value, np.generic) else value
                 for name, value in self.get_params(deep=False).items()

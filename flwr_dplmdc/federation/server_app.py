@@ -12,6 +12,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from flwr_dplmdc.errors import DPLMDCError
 from flwr_dplmdc.federation.engines.run_config import Plan, plan_run
+from flwr_dplmdc.federation.engines.threads import blas_limits
 from flwr_dplmdc.federation.protocol import MODEL_FILE, logger, scratch_folder
 from flwr_dplmdc.federation.server.checkpoint import STATE_FILE
 from flwr_dplmdc.federation.server.results import StudyResult, write_results
@@ -49,7 +50,8 @@ def _run(grid: Grid, plan: Plan) -> StudyResult:
             older,
         )
     try:
-        result = run_study(grid, plan.settings, checkpoint, _log_progress, scratch)
+        with blas_limits():
+            result = run_study(grid, plan.settings, checkpoint, _log_progress, scratch)
         if scratch:
             files = {
                 s.name: scratch_folder(scratch, s.name) / MODEL_FILE for s in result.summary.sites

@@ -38,10 +38,12 @@ def blur(
     histogram: np.ndarray,
     min_count: int,
     noise: Noise,
+    persons: np.ndarray | None = None,
 ) -> np.ndarray:
     """Pull in the network's few furthest cells, and add noise to every cell.
 
-    ``histogram`` is the network's, on the grid of the ``scaling``'s ranks.
+    ``histogram`` is the network's, on the grid of the ``scaling``'s ranks. A value that one of
+    the ``persons`` has in several rows moves alike in all, or their mean would give it back.
     """
     if not noise.strength:
         return features
@@ -66,13 +68,18 @@ def blur(
     # Values that differ may share one point of the grid.
     widths = noise.strength * np.maximum(widths, np.gradient(values, axis=1) / 4)
 
-    rng, blurred = noise.generator("blur"), np.empty(features.shape)
+    draws = noise.generator("blur").random(features.shape, np.float32)
+    if persons is not None and persons.max() + 1 < len(persons):
+        for cells, own in zip(features.T, draws.T, strict=True):
+            _, first, same = np.unique(persons + 1j * np.nan_to_num(cells), True, True)
+            own[:] = own[first][same]
+    blurred = np.empty(features.shape)
     factors = np.sqrt(CROWD / np.maximum(crowds, CROWD))[:, None]
     for rows in row_chunks(len(features)):
         cells = features[rows].clip(lowest, highest)
         places = np.rint(np.nan_to_num(scaling.grid_position(cells))).astype(np.intp)
         # Of all noise with one variance, an even spread leaves a best guess the least chance.
-        even = (rng.random(cells.shape, np.float32) - 0.5) * 12**0.5
+        even = (draws[rows] - 0.5) * 12**0.5
         blurred[rows] = cells + widths[each, places] * factors[rows] * even
     return blurred
 

@@ -61,10 +61,13 @@ def adapt_model(model: Model, table: Table, group: str = "", ignore: tuple[str, 
 
     base, groups = _with_logits(model.predictor), rows.on_their_own(schema.n_encoded).groups
     shared = Tested.untuned(base, base.scores(rows.features[:, : base.n_inputs]).T)
-    adapted = LocalPart(rows, groups, Training()).fit(shared, np.zeros(len(columns)))
+    about = dict(model.about)
+    # Only a study's own model has them: an adapted one has its offsets already.
+    variances = np.array(about.pop("site_variances", np.zeros(len(columns))))
+    adapted = LocalPart(rows, groups, Training()).fit(shared, variances)
     own = wider if adapted.predictor.n_inputs > schema.n_encoded else schema
     scores = held_out_scores(compare(adapted, shared, candidates, groups))
-    return replace(model, schema=own, predictor=adapted.predictor).compared("unadapted", scores)
+    return Model(own, adapted.predictor, model.single_output, about).compared("unadapted", scores)
 
 
 def _allowing_absent_columns(schema: Schema, table: Table) -> Schema:

@@ -8,7 +8,7 @@ from flwr_dplmdc.text import counted, listed, percent
 
 ABOVE_FLOOR = "above the floor"
 FEWEST_GROUPS = 10
-NEGLIGIBLE_GAIN = 0.001
+NEGLIGIBLE_GAIN, NOTABLE_GAP = 0.001, 0.005
 FLOOR_MEANING = (
     "The floor is what a site's class shares alone would score. The verdict rests on the loss "
     "that the model saves over them, in nats a cell, with a 95% interval."
@@ -40,6 +40,22 @@ def gain_interval(score: HeldOutScore | None) -> str:
     if score is None or score.gain_low is None:
         return "-"
     return f"{score.gain_low:+.3f} to {score.gain_high:+.3f}"
+
+
+def shared_model_note(summary: StudySummary) -> str:
+    """Say how far model.npz is behind the sites' own models, in the columns where it is."""
+    behind = [
+        f"{column.name} {percent(score.shared_among_candidates)}"
+        for column in summary.columns
+        if (score := column.held_out)
+        and score.shared_among_candidates is not None
+        and score.among_candidates - score.shared_among_candidates >= NOTABLE_GAP
+    ]
+    note = (
+        "These are the scores of the sites' own models. On the same cells, model.npz has fewer "
+        f"among the candidates: {listed(behind)}."
+    )
+    return note if behind else ""
 
 
 def has_scores(summary: StudySummary) -> bool:
@@ -74,7 +90,7 @@ def quality_section(summary: StudySummary) -> Element:
         "Held-out quality",
         "Each cell was scored by a copy of its site's own model that was not trained on its row, "
         f"nor on any other of its group. {FLOOR_MEANING} That allows for the tuning. "
-        "An ambiguous cell is easier to hit than an exact one.",
+        f"An ambiguous cell is easier to hit than an exact one. {shared_model_note(summary)}",
         legend(exact="model", floor="floor"),
         table(headers, map(_row, summary.columns)),
     )

@@ -11,6 +11,7 @@ from flwr_dplmdc.tables.table import Table
 FEWEST_PERSONS = 5
 # Two tables with fewer distinct rows can be equal by chance.
 FEWEST_DISTINCT_ROWS = 5
+CHUNK_ROWS = 4096
 
 
 def identifier_hashes(table: Table, column: str) -> np.ndarray:
@@ -35,14 +36,17 @@ def recurs(persons: np.ndarray) -> bool:
 
 def table_hash(table: Table) -> str:
     """Return what two copies of a table share, whatever the order of their rows and columns."""
-    rows = np.zeros(len(table), np.uint64)
-    for name in sorted(set(table.names) - set(table.withheld)):
-        cells = table.frame[name]
-        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biufM":
-            own = pd.util.hash_array(cells.to_numpy())
-        else:
-            codes, texts = text_cells(cells)
-            own = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)[codes]
-        rows = rows * np.uint64(1_000_003) + own
+    frame = table.frame[sorted(set(table.names) - set(table.withheld))]
+    is_number = np.array([isinstance(t, np.dtype) and t.kind in "biuf" for t in frame.dtypes], bool)
+    numbers, rows = frame.loc[:, is_number], np.zeros(len(table), np.uint64)
+    factors = pd.util.hash_array(np.arange(numbers.shape[1])) | np.uint64(1)
+    for start in range(0, len(table), CHUNK_ROWS):
+        cells = numbers.iloc[start : start + CHUNK_ROWS].to_numpy(float)
+        hashes = pd.util.hash_array(cells.ravel()).reshape(cells.shape)
+        rows[start : start + CHUNK_ROWS] = hashes @ factors
+    for _, column in frame.loc[:, ~is_number].items():
+        codes, texts = text_cells(column)
+        own = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
+        rows = rows * np.uint64(1_000_003) + own[codes]
     distinct = pd.unique(rows)
     return str(pd.util.hash_array(rows).sum()) if len(distinct) >= FEWEST_DISTINCT_ROWS else ""

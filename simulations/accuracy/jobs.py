@@ -67,8 +67,10 @@ def run_job(
     with PATCHES.get(variant, nullcontext)():
         sites = trial.sites if is_federated else None
         model.fit(trial.features, trial.labels(), sites, observe if is_federated else None)
+    # The test rows come from the whole network, and a skewed site's model is not meant for them.
+    models = {"network": model.model_} if skewed else model.site_models_
     return (
-        score(trial, predict_at_sites(model.site_models_, trial))
+        score(trial, predict_at_sites(models, trial))
         | _calibration(model, trial)
         | {
             "n_rounds": model.n_rounds_,

@@ -155,8 +155,8 @@ def test_a_pin_without_a_value_is_a_usage_error(dplmdc):
 def test_the_summary_shows_quality_beside_the_floor_and_the_settings(capsys):
     show_summary(make_summary(), Path("out"))
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert "rock 200 97.0% 55.0% 96.0% 44.0% above the floor" in lines
-    assert "colour 90 90.0% 70.0% - - above the floor" in lines
+    assert "rock 200 97.0% 55.0% 96.0% 44.0% +0.700 to +0.900 above the floor" in lines
+    assert "colour 90 90.0% 70.0% - - +0.100 to +0.300 above the floor" in lines
     assert "column map penalty" in lines and "grain linear 0.01" in lines
 
 
@@ -173,5 +173,5 @@ def test_check_lists_every_problem_at_once(dplmdc):
     rocks(3, 2).to_csv("tiny.csv", index=False)
     rocks(4).drop(columns="width").to_csv("narrow.csv", index=False)
     outcome = dplmdc("check", *SITES, "absent.csv", "tiny.csv", "narrow.csv", *LABELS)
-    assert outcome.refused("3 problems", "absent.csv", '"tiny"', '"width"')
+    assert outcome.refused("2 problems", "absent.csv", '"tiny"', '"width" counts as blank')
     assert "Ready" not in outcome.out

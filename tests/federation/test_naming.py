@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flwr_dplmdc.errors import DPLMDCError
+from flwr_dplmdc.errors import DPLMDCError, StudyError
 from flwr_dplmdc.federation import multiset
 from flwr_dplmdc.tables.reading import read_table
 from flwr_dplmdc.tables.schema.check import check_tables
@@ -25,7 +25,11 @@ def frame(n_rows, **columns):
 
 def named(tmp_path, frames, intercept=None):
     """Return each column's names, which the study and the check must agree on."""
-    study = Study(tmp_path, "likelihood", {f"s{i:02}": own for i, own in enumerate(frames)})
+    study = Study(
+        tmp_path,
+        "likelihood",
+        {f"s{i:02}": own.assign(x=own["x"] + i) for i, own in enumerate(frames)},
+    )
     result = study.run(intercept, **QUICK)
     schema = result.model.schema
     checked = check_tables({site: read_table(study.file(site)) for site in study.nodes}, OPTIONS)
@@ -75,6 +79,15 @@ def test_people_are_counted_and_not_their_visits_to_several_sites(tmp_path, iden
 def test_a_class_with_one_row_at_each_of_twenty_sites_is_learnt(tmp_path):
     frames = [frame(6, y=["rare", "a", "b", "a", "b", f"typo{k}"]) for k in range(20)]
     assert named(tmp_path, frames)["y"] == ("a", "b", "rare")
+
+
+@pytest.mark.parametrize("n_sites", [2, 3, 5])
+def test_two_sites_with_one_table_find_out_without_showing_it(tmp_path, n_sites):
+    frames = {f"s{i}": frame(20 + max(i, 1)) for i in range(n_sites)}
+    with pytest.raises(StudyError) as refusal:
+        Study(tmp_path, "likelihood", frames).run(**QUICK)
+    named_sites = [line.split()[1] for line in str(refusal.value).splitlines()]
+    assert named_sites == ["'s0'", "'s1'"] and "same table" in str(refusal.value)
 
 
 def test_a_class_of_one_site_is_named_only_if_many_rows_hold_it(tmp_path):

@@ -10,9 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from flwr_dplmdc import DPLMDCClassifier, load_model
 from flwr_dplmdc.errors import InputError
+from flwr_dplmdc.learning.groups import Groups
+from flwr_dplmdc.learning.likelihood import offsets
+from flwr_dplmdc.learning.likelihood.adaptation import LocalPart
 from flwr_dplmdc.learning.likelihood.basis import INTERCEPT
 from flwr_dplmdc.learning.likelihood.held_out import N_FOLDS, Folds
 from flwr_dplmdc.learning.likelihood.tuner import Tuner
+from flwr_dplmdc.tables.arrays import table_from_arrays, with_groups
+from flwr_dplmdc.tables.identifiers import identifier_hashes
 
 
 def blur(classes, n_classes, rng, share=0.6):
@@ -35,15 +40,20 @@ def noisy_linear(X, rng):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_unequal_skewed_sites_reach_the_pooled_optimum(monkeypatch, without_noise):
     monkeypatch.setattr(Tuner, "has_settled", lambda *_, **__: False)
+    # Without local parts, whose own optimum is tested with the offsets.
+    monkeypatch.setattr(offsets, "DIFFERENCE_EVIDENCE", np.inf)
+    monkeypatch.setattr(LocalPart, "fit", lambda _, shared, __: shared)
     X, classes, Y = make(noisy_linear, 300)
     sites = np.empty(300, object)
     sites[np.argsort(classes, kind="stable")] = np.repeat(list("abcd"), [6, 14, 60, 220])
     settings = {"feature_map": "linear", "penalty": 0.5, "max_rounds": 150}
-    model = DPLMDCClassifier(topology=nx.path_graph("abcd"), **settings).fit(X, Y, sites=sites)
+    model = DPLMDCClassifier(topology=nx.path_graph("abcd"), **settings).fit(
+        X, Y, sites=sites, groups=np.arange(300)
+    )
 
-    parts = np.empty(300, int)
-    for site in "abcd":
-        parts[sites == site] = Folds(N_FOLDS, N_FOLDS, 0).deal((sites == site).sum(), site)
+    table, column = with_groups(table_from_arrays(X), np.arange(300))
+    keys = identifier_hashes(table, column) & np.uint64(2**63 - 1)
+    parts = Folds(N_FOLDS, N_FOLDS, 0).deal(Groups(np.arange(300), keys))
     features = np.column_stack([(X - X.mean(0)) / X.std(0) / 2, np.full(300, INTERCEPT)])
     candidates = np.array([[k in cell for k in range(3)] for cell in Y])
 

@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.coupling import DECODING_STRENGTH, decode_jointly, residual
 from flwr_dplmdc.learning.features import gaussian_map
+from flwr_dplmdc.learning.groups import Groups
 from flwr_dplmdc.learning.likelihood import stacking
 from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, kernel_whitening
 from flwr_dplmdc.learning.likelihood.held_out import Folds
@@ -186,7 +187,7 @@ def test_relevance_finds_telling_features_and_leaves_noise_even(seed):
 
     def weights(classes):
         sums = association(ranks, np.eye(3, dtype=bool)[classes], columns, min_count=3)
-        return feature_weights(sums["excess"], sums["excess_variance"])
+        return feature_weights(sums["excess"], sums["by_chance"])
 
     telling = weights(np.where(np.abs(ranks[:, 1]) < 0.5, 2, ranks[:, 0] > 0))
     assert telling[:2].min() > 4 * telling[2:].max()
@@ -248,7 +249,18 @@ def test_a_blank_cell_holds_no_surprise():
 
 
 def test_folds_are_even_and_fewer_on_many_cells():
-    few, many = (Folds.for_cells(np.array([n, n]), 9, 0) for n in (300, 60_000))
+    few, many = (Folds.for_cells(np.array([n, n]), 9, 0, is_alone=True) for n in (300, 60_000))
     assert (few.n_folds, many.n_folds) == (4, 1)
-    assert np.ptp(np.bincount(few.deal(102, "north"))) == 1
-    assert np.mean(many.deal(60_000, "north") == 0) == pytest.approx(1 / 15)
+    groups = Groups(np.arange(60_002), np.arange(60_002, dtype=np.uint64))
+    assert np.ptp(np.bincount(few.deal(groups))) == 1
+    assert np.mean(many.deal(groups) == 0) == pytest.approx(1 / 15, rel=0.05)
+    assert not Folds(8, 1, 0).deal(groups)[many.deal(groups) == 0].any()
+
+
+def test_features_that_are_relevant_only_by_chance_keep_even_weights():
+    rng, columns = np.random.default_rng(1), Columns((2,))
+    ranks, classes = rng.normal(size=(200, 1000)), rng.integers(2, size=200)
+    ranks[:, 0] += 2 * classes
+    sums = association(ranks, np.eye(2, dtype=bool)[classes], columns, min_count=3)
+    weights = feature_weights(sums["excess"], sums["by_chance"])
+    assert weights.argmax() == 0 and np.count_nonzero(weights > weights.min()) <= 3

@@ -5,10 +5,12 @@ import pytest
 from scipy.stats import norm
 
 from flwr_dplmdc import DPLMDCClassifier
+from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.federation.sketch import relative_distance, sketch
 from flwr_dplmdc.learning.blur import WINDOW, blur, crowd_sizes, unusual_cells
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.noise import MOMENT_NOISE, Noise
+from flwr_dplmdc.learning.rows import own_scaling
 from flwr_dplmdc.learning.scaling import Scaling, better_grid, moments
 
 NOISE = Noise(b"secret")
@@ -93,7 +95,8 @@ def test_a_column_with_one_or_two_values_in_the_network_leaves_no_trace_in_the_m
     X = np.column_stack([rng.normal(size=60), np.full(60, others)])
     X[:n_cells, 1] = 1234.5
     model = DPLMDCClassifier(max_rounds=30).fit(X, X[:, 0] > 0, sites=np.arange(60) % 3).model_
-    assert (model.predictor.scaling.mean[1], model.predictor.scaling.scale[1]) == (0, np.inf)
+    scaling = model.predictor.scaling
+    assert not scaling.mean[1:].any() and (scaling.scale[1:] == np.inf).all()
 
 
 def test_the_sketches_give_the_sites_distance_from_their_mean():
@@ -105,3 +108,21 @@ def test_the_sketches_give_the_sites_distance_from_their_mean():
     mean = models.mean(axis=0)
     exact = np.sqrt(np.square(models - mean).sum(axis=1).mean()) / np.linalg.norm(mean)
     assert relative_distance(total) == pytest.approx(exact, rel=0.15)
+
+
+def test_sites_that_are_all_below_the_minimum_count_are_refused():
+    X = np.random.default_rng(0).normal(size=(20, 2))
+    with pytest.raises(InputError, match="lower min-count"):
+        DPLMDCClassifier(min_rows=1).fit(X, X[:, 0] > 0, sites=np.arange(20) // 2)
+
+
+def test_a_persons_repeated_value_cannot_be_averaged_back():
+    rng, persons = np.random.default_rng(0), np.arange(100).repeat(6)
+    features = np.column_stack([rng.normal(size=100)[persons], rng.normal(size=600)])
+    scaling, histogram = own_scaling(features)
+    moved = (
+        blur(features, np.ones(600), scaling, histogram, 1, Noise(b"secret"), persons) - features
+    )
+    fixed, varying = moved.T.reshape(2, 100, 6)
+    assert not np.ptp(fixed, axis=1).any() and fixed.all()
+    assert varying.mean(axis=1).std() < 0.6 * varying.std()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from flwr_dplmdc import DPLMDCClassifier
-from flwr_dplmdc.federation.methods.likelihood import server as likelihood_server
 from flwr_dplmdc.learning.columns import Columns
+from flwr_dplmdc.learning.likelihood import planning
 from flwr_dplmdc.learning.likelihood.design import Design
 from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, TrainingLabels
 
@@ -19,9 +19,9 @@ def test_skipping_the_columns_that_a_site_lacks_keeps_loss_and_gradient(lacking)
     def loss(weight_of_lacking):
         counted = np.ones((3, 2, 30))
         counted[lacking] = weight_of_lacking
-        return CrossEntropy(features, TrainingLabels(columns, candidates, counted), offsets)(
-            weights
-        )
+        return CrossEntropy(
+            features, TrainingLabels(columns, candidates, counted), offsets[:, None]
+        )(weights)
 
     for skipped, computed in zip(loss(0), loss(1e-15), strict=True):
         np.testing.assert_allclose(skipped, computed, atol=1e-10)
@@ -44,7 +44,7 @@ def test_one_penalty_serves_once_every_class_has_ample_cells(monkeypatch):
 
     monkeypatch.setattr(Design, "zeros", note)
     (ample, accuracy), (with_a_rare_class, _) = fit(0), fit(1.5)
-    monkeypatch.setattr(likelihood_server, "AMPLE_CELLS", np.inf)
+    monkeypatch.setattr(planning, "AMPLE_CELLS", np.inf)
     searched, searched_accuracy = fit(0)
     assert ample == 1 < min(searched, with_a_rare_class)
     assert accuracy > searched_accuracy - 0.003

@@ -14,9 +14,9 @@ from flwr_dplmdc.summary import (
 )
 
 SCORES = [
-    HeldOutScore(200, 0.97, 0.55, 120, 0.96, 0.44),
-    HeldOutScore(180, 0.71, 0.68, 90, 0.6, 0.57),
-    HeldOutScore(90, 0.9, 0.7, 0, None, None),
+    HeldOutScore(200, 0.97, 0.55, 120, 0.96, 0.44, 200, 0.1, 0.9, 0.7, 0.9, 0.91),
+    HeldOutScore(180, 0.71, 0.68, 90, 0.6, 0.57, 180, 0.6, 0.62, -0.01, 0.05, 0.71),
+    HeldOutScore(90, 0.9, 0.7, 0, None, None, 90, 0.3, 0.5, 0.1, 0.3, 0.9),
 ]
 
 

@@ -1,3 +1,4 @@
+import json
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -7,7 +8,7 @@ import pytest
 
 from flwr_dplmdc.report import write_report
 from flwr_dplmdc.report.quality import verdict
-from flwr_dplmdc.summary import HeldOutScore
+from flwr_dplmdc.summary import HeldOutScore, StudySummary
 from tests.report.summaries import make_summary
 
 
@@ -43,7 +44,7 @@ def test_quality_stands_beside_its_floor(render):
     page = render(make_summary())
     assert page.texts[page.texts.index("97.0%") + 1] == "floor 55.0% · 200 cells"
     assert page.texts[page.texts.index("96.0%") + 1] == "floor 44.0% · 120 cells"
-    assert "The model clearly beats naming the commonest class, except in grain." in page.texts
+    assert "The model clearly beats the class shares, except in grain." in page.texts
 
 
 def test_shows_who_lacks_a_column_the_settings_and_the_traffic(render):
@@ -59,7 +60,7 @@ def test_the_headline_names_the_few_good_columns_among_many_weak_ones(render):
     summary = make_summary()
     columns = [*summary.columns[:2], replace(summary.columns[2], held_out=None)]
     page = render(replace(summary, columns=columns))
-    assert "The model clearly beats naming the commonest class only in rock." in page.texts
+    assert "The model clearly beats the class shares only in rock." in page.texts
 
 
 def test_many_label_columns_run_down_the_page_and_none_is_scrolled_away(render):
@@ -148,16 +149,30 @@ def test_odd_curves_and_no_held_out_scores(render, loss):
 
 
 @pytest.mark.parametrize(
-    ("cells", "share", "expected"),
+    ("groups", "interval", "expected"),
     [
-        (1000, 0.6, "above the floor"),
-        (30, 0.6, "near the floor"),
-        (1000, 0.4, "below the floor"),
-        (5, 1.0, "too few labels"),
+        (100, (0.01, 0.2), "above the floor"),
+        (100, (-0.01, 0.2), "near the floor"),
+        (100, (-0.2, -0.01), "below the floor"),
+        (5, (0.5, 0.6), "too few labels"),
+        (None, (None, None), "not measured"),
     ],
 )
-def test_the_verdict_allows_for_chance(cells, share, expected):
-    assert verdict(HeldOutScore(cells, share, 0.5, 0, None, None)) == expected
+def test_the_verdict_rests_on_the_interval_and_not_on_the_accuracy(groups, interval, expected):
+    score = HeldOutScore(1000, 0.9, 0.9, 0, None, None, groups, 0.3, 0.4, *interval)
+    assert verdict(score) == expected
+
+
+def test_a_summary_of_the_first_release_opens(render):
+    fields = json.loads(make_summary().to_json())
+    for column in fields["columns"]:
+        column["held_out"] = dict(list(column["held_out"].items())[:6])
+    page = render(StudySummary.from_json(json.dumps(fields)))
+    assert "97.0%" in page.texts and page.texts.count("not measured") == 3
+
+
+def test_the_shared_models_score_is_given_where_it_is_behind(render):
+    assert "model.npz has fewer among the candidates: rock 91.0%." in render(make_summary()).source
 
 
 def test_rounding_error_is_not_drawn_as_disagreement(render):

@@ -28,7 +28,7 @@ def test_six_row_sites_that_differ_in_every_way_end_with_one_schema(tmp_path):
         ("x", ()),
     ]
     assert [label.classes for label in schema.labels] == [("u", "v"), ("p",)]
-    assert any('"extra" is left out' in note for note in agreement.notes)
+    assert any('"extra" is not shared' in note for note in agreement.notes)
     assert candidate_sets(sites["a"], schema)[4] == {"v"}  # rare at a, but b announced it
     assert encode_labels(sites["d"], schema).candidates.all()
     assert encode_features(sites["b"], schema).shape == (6, 4)
@@ -48,7 +48,6 @@ def test_every_disagreement_is_listed_at_once(tmp_path):
         'No site has the label column "rocks"',
         'bad.csv, row 2, column "depth": "12,5 m" is not a number, but other sites hold numbers',
         'bad.csv, row 5, column "mass": "x" is not a number',
-        '"width" is missing at site "c"',
         '"nope" to ignore',
         'column "dept". Did you mean "depth"?',
     ]

@@ -49,7 +49,7 @@ def test_a_cell_may_be_any_collection_of_classes():
 
 def test_a_numeric_array_keeps_every_column_in_order_and_is_not_copied():
     wide = np.arange(30.0)[:, None] + np.arange(12)
-    wide[:, 3] = np.nan
+    wide[:5, 3] = np.nan
     encoded = encode_features(*fitted(wide, np.arange(30) % 2))
     np.testing.assert_array_equal(encoded, wide)
     assert np.shares_memory(encoded, wide)

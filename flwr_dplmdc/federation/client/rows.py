@@ -61,10 +61,13 @@ def blurred_rows(work: Workspace) -> Rows:
         noise, min_count = shown.noise.given(histogram.tobytes()), work.rules.min_count
         crowds = crowd_sizes(shown.candidates, shown.columns)
         encoded, labels = _encoded(work), (shown.candidates, shown.columns)
+        groups = find_groups(
+            encoded["features"], *labels, _identifiers(encoded), scaling, histogram
+        )
         return Rows(
-            blur(shown.features, crowds, scaling, histogram, min_count, noise),
+            blur(shown.features, crowds, scaling, histogram, min_count, noise, groups.numbers),
             *labels,
-            find_groups(encoded["features"], *labels, _identifiers(encoded), scaling, histogram),
+            groups,
             scaling,
             histogram,
             min_count,

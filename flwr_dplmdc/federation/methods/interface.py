@@ -13,7 +13,7 @@ A method is a package of three modules, so that neither side imports the other's
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from flwr_gossip.npz import Arrays as Arrays
@@ -64,6 +64,7 @@ class Fit:
     chosen: Sequence[dict[str, Any]] = ()
     held_out: Sequence[HeldOutScore | None] = ()
     notes: Sequence[str] = ()
+    about: dict[str, Any] = field(default_factory=dict)  # for the model file
 
 
 def own_weights(arrays: Arrays) -> Arrays:

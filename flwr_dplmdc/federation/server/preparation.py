@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from flwr_gossip.npz import Arrays
 
-from flwr_dplmdc.errors import StudyError
+from flwr_dplmdc.errors import InputError, StudyError
 from flwr_dplmdc.federation import protocol, tasks
 from flwr_dplmdc.federation.protocol import NoSettings
 from flwr_dplmdc.federation.server.greeting import digest
@@ -37,6 +37,11 @@ def prepare(network: Network, schema: Schema, greeting: tasks.Greeting) -> Prepa
     exchanges.supply(protocol.PREPARATION, supply)
 
     moments = network.total(tasks.MOMENTS, NoSettings())
+    if not moments["count"].any():
+        raise InputError(
+            "No site has as many cells of any feature as its min-count, so there is nothing to "
+            "learn from. Join small sites together, or lower min-count."
+        )
     # Its noise follows from every site's rows, so other rows give other moments.
     exchanges.header.results_id = digest(exchanges.checkpoint.notes["id"], moments["sum"].tolist())
     scaling = Scaling.from_moments(moments)

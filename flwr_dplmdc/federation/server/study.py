@@ -104,7 +104,7 @@ def _run(exchanges: Exchanges, settings: StudySettings, progress: Progress) -> S
         converged=bool(fit.converged),
         notes=[*_loss_notes(members, fit), *notes, *prepared.notes, *fit.notes],
     )
-    model = Model(schema, fit.predictor, about=exchanges.header.about)
+    model = Model(schema, fit.predictor, about=exchanges.header.about | fit.about)
     return StudyResult(model, summary, lost_sites=tuple(members.gone))
 
 

@@ -24,7 +24,6 @@ OTHER_OFFSETS = ((1, 0.1), (1, 1), (1, 10), (0.7, 1), (0.4, 1), (0, 10))
 FLOOR_OFFSETS = ((1, 0.1), (1, 1), (1, 10), (1, 100))
 # The held-out loss that a larger part must save, in nats over independent cells.
 EVIDENCE = 4.0
-EVIDENCE_WHERE_DIFFERENT = 1.5  # for the offsets of a column in which the sites are known to differ
 # The residuals of so many rows are tested, and must follow the features by so many standard errors.
 TESTED_ROWS, DEPENDENCE = 1500, 3.5
 
@@ -42,8 +41,7 @@ class LocalPart:
 
     def fit(self, shared: Tested, variances: np.ndarray) -> Tested:
         """``variances`` are those of each column's offsets over the network's sites."""
-        evidence = np.where(variances > 0, EVIDENCE_WHERE_DIFFERENT, EVIDENCE)
-        shifted = self._shift(shared, variances, OTHER_OFFSETS, evidence)
+        shifted = self._shift(shared, variances, OTHER_OFFSETS, EVIDENCE)
         n_shared = shared.predictor.n_inputs
         errors = offsets.residuals(shifted.logits, self._candidates, self._columns)[0]
         uses_own = self._follows(errors, self._rows.features[:, n_shared:])
@@ -123,13 +121,13 @@ class LocalPart:
         sample = sample_rows(len(features), TESTED_ROWS)[0]
         ranks = own_scaling(features[sample])[0].rank(features[sample])
         scores = dependence(
-            self._centred(errors)[:, sample], ranks, self._groups.numbers[sample], self._columns
+            self._centred(errors)[:, sample], ranks, self._groups.take(sample), self._columns
         )
         return bool(scores.max() > DEPENDENCE)
 
 
 def dependence(
-    errors: np.ndarray, points: np.ndarray, groups: np.ndarray, columns: Columns
+    errors: np.ndarray, points: np.ndarray, groups: Groups, columns: Columns
 ) -> np.ndarray:
     """Return, in standard errors, how far rows that are alike share their residuals.
 
@@ -142,8 +140,10 @@ def dependence(
     scores = []
     for kernel in (products, gaussian):
         means = kernel.mean(axis=0)
-        kernel = (kernel - means - means[:, None] + means.mean()) * (groups != groups[:, None])
+        kernel = (kernel - means - means[:, None] + means.mean()) * (
+            groups.numbers != groups.numbers[:, None]
+        )
         found = columns.sum(np.vecdot(errors @ kernel, errors))
         variance = 2 * np.vecdot(sizes.T @ np.square(kernel), sizes.T) / np.maximum(freedom, 1)
         scores.append(found / np.sqrt(variance + 1e-12))
-    return np.array(scores)
+    return np.array(scores) / offsets.dispersion(errors, groups, columns)

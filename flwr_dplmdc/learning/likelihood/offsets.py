@@ -81,25 +81,27 @@ def evidence(errors: np.ndarray, counted: np.ndarray, groups: Groups, columns: C
     counts = np.array(columns.class_counts)
     dependence = counts / np.maximum(counts - 1, 1)  # the classes' residuals add up to zero
     # Squared by class, the sums of a few sites could be solved for each one's.
-    return {
-        "residuals": total,
-        "site_squares": columns.sum(total**2),
-        "chance_squares": columns.sum(by_chance),
-        "chance_variance": 2 * dependence * columns.sum(by_chance**2),
-        "information": dependence * columns.sum(information**2),
-        "counted": counted.sum(axis=1),
-        "counted_squares": counted.sum(axis=1) ** 2,
-    }
+    n_cells = counted.sum(axis=1)
+    by_column = [
+        columns.sum(total**2),
+        columns.sum(by_chance),
+        2 * dependence * columns.sum(by_chance**2),
+        dependence * columns.sum(information**2),
+    ]
+    return {"residuals": total, "squares": np.array([*by_column, n_cells, n_cells**2])}
+
+
+def overlap(total: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Return the chance that two of a column's cells are at one site."""
+    *_, n_cells, squared_cells = total["squares"]
+    return squared_cells / np.maximum(n_cells, 1) ** 2
 
 
 def estimate_variances(total: Mapping[str, np.ndarray], columns: Columns) -> np.ndarray:
     """Return the variance of each column's offsets over the sites, by the method of moments."""
     # What all the sites' residuals have in common is the shared model's to learn.
-    common = total["counted_squares"] / np.maximum(total["counted"], 1) ** 2
-    chance = total["chance_squares"]
-    excess = (
-        total["site_squares"] - chance - common * (columns.sum(total["residuals"] ** 2) - chance)
-    )
-    is_evident = excess > DIFFERENCE_EVIDENCE * (1 - common) * np.sqrt(total["chance_variance"])
-    variances = excess / np.maximum((1 - common) * total["information"], 1e-9)
+    common, (found, chance, chance_variance, information, *_) = overlap(total), total["squares"]
+    excess = found - chance - common * (columns.sum(total["residuals"] ** 2) - chance)
+    is_evident = excess > DIFFERENCE_EVIDENCE * (1 - common) * np.sqrt(chance_variance)
+    variances = excess / np.maximum((1 - common) * information, 1e-9)
     return np.where(is_evident & (common < 1), variances.clip(0, MOST_VARIANCE), 0)

@@ -54,7 +54,7 @@ def make_plan(
     sketch = draw_sketch(len(scaling.mean), rng)
     sums = describe({"sketch": sketch})
     axes = principal_axes(sums["products"] / sums["n_rows"], sketch)
-    relevance = feature_weights(sums["excess"], float(sums["excess_variance"]))
+    relevance = feature_weights(sums["excess"], sums["by_chance"])
     distribution = FeatureDistribution(scaling, shares_of(histogram), relevance, *axes)
     maps = _draw_maps(distribution, settings, rng)
 

@@ -62,8 +62,9 @@ def compare(model: Tested, reference: Tested, candidates: np.ndarray, groups: Gr
 
 
 def held_out_scores(total: Mapping[str, np.ndarray]) -> list[HeldOutScore | None]:
-    by_column = zip(*(total[name].tolist() for name in SUMS), strict=True)
-    return [_score(dict(zip(SUMS, own, strict=True))) for own in by_column]
+    names = [name for name in (*SUMS, "shared_hits") if name in total]
+    by_column = zip(*(total[name].tolist() for name in names), strict=True)
+    return [_score(dict(zip(names, own, strict=True))) for own in by_column]
 
 
 def constant_predictor(like: Predictor, logits: np.ndarray) -> Predictor:
@@ -94,4 +95,5 @@ def _score(sums: dict[str, float]) -> HeldOutScore | None:
         sums["floor_loss"] / cells,
         (gain - margin) / cells,
         (gain + margin) / cells,
+        sums["shared_hits"] / cells if "shared_hits" in sums else None,
     )

@@ -18,11 +18,11 @@ FALSE_DISCOVERIES = 0.25
 def association(
     ranks: np.ndarray, candidates: np.ndarray, columns: Columns, min_count: int
 ) -> dict[str, np.ndarray]:
-    """Return a site's sums: each feature's excess χ², and its variance by chance alone.
+    """Return a site's sums: each feature's excess χ², and the χ²'s mean and variance by chance.
 
     A class with fewer than ``min_count`` rows is left out.
     """
-    excess, variance = np.zeros(ranks.shape[1]), 0.0
+    excess, by_chance = np.zeros(ranks.shape[1]), np.zeros(2)
     for own, labelled in zip(
         columns.split(candidates), columns.labelled(candidates).T, strict=True
     ):
@@ -38,15 +38,16 @@ def association(
             features = _unit_columns(values)
             found = (len(classes) - 1) * np.square(classes.T @ features).sum(axis=0)
             excess += found - np.square(classes).sum() * np.square(features).sum(axis=0)
-            variance += 2 * np.square(classes.T @ classes).sum()
-    return {"excess": excess, "excess_variance": np.array(variance)}
+            by_chance += np.square(classes).sum(), 2 * np.square(classes.T @ classes).sum()
+    return {"excess": excess, "by_chance": by_chance}
 
 
-def feature_weights(excess: np.ndarray, variance: float) -> np.ndarray:
+def feature_weights(excess: np.ndarray, by_chance: np.ndarray) -> np.ndarray:
     """Return weights of mean 1, which stay even where the evidence is no more than noise."""
     # The held-out labels are among the sums, so a weight earned by chance would flatter the score.
-    freedom = max(variance / 2, 1)
-    chances = chdtrc(freedom, np.maximum(excess + freedom, 0))
+    mean, variance = np.maximum(by_chance, 1e-9)
+    scale = variance / (2 * mean)  # Satterthwaite's
+    chances = chdtrc(mean / scale, np.maximum(excess + mean, 0) / scale)
     ordered = np.sort(chances)
     passes = ordered <= FALSE_DISCOVERIES * np.arange(1, len(excess) + 1) / len(excess)
     is_found = chances <= ordered[passes].max(initial=0)

@@ -20,8 +20,8 @@ NEGLIGIBLE_SHARE = 0.03
 PATIENCE = 4
 # The held-out loss that a coupling must save, in nats over all cells, to count as found.
 COUPLING_EVIDENCE = 2.0
-# The rounds that the shared model has to itself, to explain what it can of the sites' differences.
-ROUNDS_WITHOUT_OFFSETS = 3
+# The loss can stand still while the offsets take over what the shared weights had absorbed.
+ROUNDS_WITH_OFFSETS = 10
 DEFAULT_ROUNDS = 45
 
 
@@ -35,6 +35,8 @@ class Tuner:
         self.class_shares = design.class_shares
         self.site_variances = np.zeros(len(design.columns))
         self.calibration = Calibration.none(design.columns)
+        self._overlap = np.zeros(len(design.columns))
+        self._least_rounds = 0  # set once the sites are found to differ
         self._asked: list[tuple[list[tuple[str, float]], np.ndarray, Calibration]] = []
         self._coupling_pinned, self._joint_wanted = bool(coupling or joint_decoding), joint_decoding
         self.is_coupled = self._coupling_pinned and COUPLING in penalties
@@ -55,6 +57,10 @@ class Tuner:
     def n_tuned(self) -> np.ndarray:
         """How many shares each column has fitted to its held-out cells."""
         return np.count_nonzero(self.shares, axis=1)
+
+    @property
+    def newcomer(self) -> Calibration:
+        return self.calibration.widened(self.site_variances, self._overlap, self.design.columns)
 
     def config(self, n_sites: int) -> RoundConfig:
         sharers = n_sites if self._is_linked else 1
@@ -97,13 +103,19 @@ class Tuner:
             self._judge_coupling(total)
         if "confidences" in total:
             self.class_shares = columns.normalise(total["confidences"].clip(0) + 0.5)
-        if self._is_linked and round_number >= ROUNDS_WITHOUT_OFFSETS:
+        # The first round's model is blank, and leaves even what the features would explain.
+        if self._is_linked and round_number:
+            self._overlap = offsets.overlap(total)
             self.site_variances = offsets.estimate_variances(total, columns)
+            if self.site_variances.any() and not self._least_rounds:
+                self._least_rounds = len(self._asked) + ROUNDS_WITH_OFFSETS
             if "newcomer_shift" in total:
                 self.calibration = calibration.updated(total, self.site_variances > 0, columns)
 
     def has_settled(self) -> bool:
         if len(self._losses) < 2 * WINDOW or (self._is_linked and self.spread > AGREED):
+            return False
+        if len(self._asked) < self._least_rounds:
             return False
         falls = np.maximum(self._losses[-1 - WINDOW] - self._losses[-1], 0)
         return bool(np.sqrt(np.mean(falls**2)) <= STEADY)

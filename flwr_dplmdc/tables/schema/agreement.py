@@ -201,8 +201,9 @@ class Negotiation:
         declared = Lookup(self._options.declared.get("columns", ()))
         apart = [n for n, others in self._columns.items() if others.keys().isdisjoint(held)]
         for other in _similar(name, apart):
-            is_commoner = (len(held), other) > (len(self._columns[other]), name)
-            where = _sites(list(self._columns[other]))
+            others = self._columns[other]
+            is_commoner = (len(held), min(others)) > (len(others), min(held))
+            where = _sites(list(others))
             if is_commoner and not (name in declared and other in declared):
                 self.problems.append(
                     f"The column {quoted(name)} is missing at {where}. "

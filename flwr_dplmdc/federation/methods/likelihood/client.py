@@ -1,5 +1,6 @@
 """A site's half of ``method="likelihood"``: sums, a proximal step a round, and its local part."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,7 @@ from flwr_dplmdc.federation.methods.likelihood import tasks
 from flwr_dplmdc.learning.likelihood import sums
 from flwr_dplmdc.learning.likelihood.design import Design
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig, run_round, stacked_predictor
+from flwr_dplmdc.learning.likelihood.newcomer import Calibration
 from flwr_dplmdc.learning.likelihood.quality import (
     Tested,
     compare,
@@ -67,6 +69,9 @@ class Learner:
         elif config.n_sites > 1:
             own = learn_alone(local.on_their_own(), training)
         released = shared.predictor.learnt() | compare(scored, floor, local.candidates, groups)
+        newcomer = Calibration(*map(np.array, config.calibration))
+        unadapted = replace(scored, logits=newcomer.logits(shared.logits, local.columns))
+        released["shared_hits"] = compare(unadapted, floor, local.candidates, groups)["hits"]
         if not (tries_alone and config.is_linked):
             return SiteFit(own.predictor, released)
         alone = learn_alone(local.on_their_own(groups=groups), training)

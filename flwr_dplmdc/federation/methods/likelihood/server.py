@@ -66,9 +66,8 @@ def learn(network: Network, problem: Problem) -> Fit:
     if scores:
         _reported(scores)
     mean_model = mean_predictor(stacked_predictor(design, zeros, ending), total)
-    calibration, strengths = tuner.calibration, plan.correlation_strengths
     return Fit(
-        mean_model.rescaled(calibration.scale[design.columns.owner], calibration.shift),
+        tuner.newcomer.applied(mean_model),
         int(total["n_sites"]),
         converged=tuner.has_settled(),
         settings={
@@ -78,9 +77,12 @@ def learn(network: Network, problem: Problem) -> Fit:
             "coupling": tuner.is_coupled,
             "joint_decoding": tuner.is_joint,
         },
-        chosen=[_chosen(tuner, q, strength) for q, strength in enumerate(strengths)],
+        chosen=[
+            _chosen(tuner, q, strength) for q, strength in enumerate(plan.correlation_strengths)
+        ],
         held_out=held_out_scores(total | {"tuned": total["tuned"] + tuner.n_tuned}),
         notes=_repeat_notes(plan.n_repeats, int(total["n_rows"])),
+        about={"site_variances": ending.site_variances} if any(ending.site_variances) else {},
     )
 
 

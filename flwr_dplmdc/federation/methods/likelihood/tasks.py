@@ -36,7 +36,7 @@ DESCRIBE = Task(
     (
         Release(("products",), To.TOTAL, "the sums of the features' products", _NOISY),
         Release(
-            ("excess", "excess_variance"),
+            ("excess", "by_chance"),
             To.TOTAL,
             "one χ² statistic for each feature, over the classes with `min-count` rows",
             BLURRED,
@@ -75,10 +75,7 @@ IMPROVE = Task(
             BLURRED,
         ),
         Release(
-            (
-                *("confidences", "residuals", "newcomer_*"),
-                *("site_squares", "chance_*", "information", "counted*"),
-            ),
+            ("confidences", "residuals", "squares", "newcomer_*"),
             To.TOTAL,
             "each class's expected and unexplained count, and their squares summed over classes",
             f"{BLURRED}, with {THINNED}",
@@ -97,7 +94,11 @@ FINISH = Task(
     Ending,
     (
         *FINISH_RELEASES,
-        Release(SUMS, To.TOTAL, "its own model's losses and right answers on held-out cells"),
+        Release(
+            (*SUMS, "shared_hits"),
+            To.TOTAL,
+            "losses and right answers on held-out cells, of its own model and the shared one",
+        ),
     ),
 )
 TASKS = (DESCRIBE, MEASURE_MAPS, IMPROVE, AVERAGE, FINISH)
