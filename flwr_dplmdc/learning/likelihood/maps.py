@@ -16,7 +16,7 @@ from flwr_dplmdc.learning.scaling import Scaling
 WIDEST_COVARIANCE = 512
 # Centres are drawn towards the mean, where each one is near to more rows.
 CENTRE_SHRINKAGE = 0.8
-STEP_SHARPNESS = 3.5
+STEP_SHARPNESS = 6.0
 
 
 def draw_sketch(n_features: int, rng: np.random.Generator) -> np.ndarray:

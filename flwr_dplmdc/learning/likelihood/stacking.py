@@ -13,7 +13,7 @@ from flwr_dplmdc.learning.likelihood.loss import cell_losses, posterior, softmax
 
 # The shares are drawn towards a soft choice of the best member, which rules on few cells.
 PRIOR_STRENGTH = 10.0
-PRIOR_TEMPERATURE = 0.3  # in units of √cells, the order of a sum of losses' standard error
+PRIOR_TEMPERATURE = 0.8  # in units of √cells, the order of a sum of losses' standard error
 
 
 def combine(shares: np.ndarray, logits: np.ndarray, columns: Columns) -> np.ndarray:

@@ -115,7 +115,7 @@ class Tuner:
     def has_settled(self) -> bool:
         if len(self._losses) < 2 * WINDOW or (self._is_linked and self.spread > AGREED):
             return False
-        if len(self._asked) < self._least_rounds:
+        if self.site_variances.any() and len(self._asked) < self._least_rounds:
             return False
         falls = np.maximum(self._losses[-1 - WINDOW] - self._losses[-1], 0)
         return bool(np.sqrt(np.mean(falls**2)) <= STEADY)
