@@ -16,7 +16,7 @@ EVIDENT_SHARE, RARE = 1 / 3, 0.03
 LOOSE = (1.0, 0.3, 0.1, RARE)
 LONGEST_CHAIN = 2 * FAR_NEIGHBOUR
 N_PROBED = 128
-FEW_VALUES = 24
+FEW_VALUES, FEWEST_FEATURES = 24, 4
 BLOCK_ROWS = 4096
 WIDEST = 96  # more features are projected onto this many
 
@@ -54,10 +54,10 @@ def _pairs(points: np.ndarray) -> np.ndarray:
         return none
     far, rng = min(FAR_NEIGHBOUR, n_rows // 4), np.random.default_rng(0)
     probed = rng.permutation(n_rows)[:N_PROBED]
-    # On a grid of a few values a feature, even unrelated rows crowd together.
+    # On a grid of a few values or features, even unrelated rows crowd together.
     is_new = np.diff(np.sort(points[probed], axis=0), axis=0) > 0
     measured = is_new.sum(axis=0) >= min(FEW_VALUES, len(probed) / 2)
-    if not measured.any():
+    if measured.sum() < FEWEST_FEATURES:
         return none
     evened = _evened(points[:, measured], rng)
     nearest = np.sort(np.partition(_squares(evened, probed), 2 * far)[:, : 2 * far])

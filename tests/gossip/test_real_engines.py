@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from flwr_dplmdc.federation.engines.launch import HOST, PrivateFlower, free_port, simulate
+from flwr_dplmdc.federation.engines.launch import HOST, PrivateFlower, free_port
 
 pytestmark = pytest.mark.slow
 DIGITS = Path(__file__).parents[2] / "examples" / "digits"
@@ -63,7 +63,11 @@ def test_the_digits_example_prints_the_same_under_flwr_run_as_in_process():
     pytest.importorskip("ray")
     table = subprocess.check_output([sys.executable, DIGITS / "digits.py"], text=True).splitlines()
 
-    log = simulate(DIGITS, {}, n_nodes=10)
+    with PrivateFlower() as flower:
+        flower.start_superlink("--simulation")
+        log = flower.wait(
+            flower.submit(DIGITS, {}, "num-supernodes=10 client-resources-num-cpus=1")
+        )
 
     assert len(table) == 4
     assert all(line in log for line in table), log

@@ -57,6 +57,12 @@ def test_rows_of_few_values_are_equal_by_coincidence():
         assert not groups_of(features).n_repeats
 
 
+def test_rows_that_tie_in_their_few_measurements_are_not_twins():
+    rng = np.random.default_rng(0)
+    ages, answers = rng.integers(18, 90, size=(3000, 2)), rng.integers(2, size=(3000, 40))
+    assert not groups_of(np.hstack([ages, answers]) + 0.0).n_repeats
+
+
 def test_tight_classes_are_not_taken_for_twins():
     features, people = visits(0, 20, 0.05)
     assert not groups_of(features, classes=people).n_repeats

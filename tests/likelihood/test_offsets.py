@@ -8,7 +8,8 @@ from scipy.special import softmax
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.groups import Groups
 from flwr_dplmdc.learning.likelihood import offsets
-from flwr_dplmdc.learning.likelihood.adaptation import DEPENDENCE, dependence
+from flwr_dplmdc.learning.likelihood.adaptation import DEPENDENCE
+from flwr_dplmdc.learning.likelihood.dependence import dependence
 from flwr_dplmdc.learning.likelihood.newcomer import PRIOR_STRENGTH, Calibration
 
 COLUMNS = Columns((2, 4))

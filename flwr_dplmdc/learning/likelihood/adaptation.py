@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.groups import Groups
 from flwr_dplmdc.learning.likelihood import offsets
 from flwr_dplmdc.learning.likelihood.alone import Training, learn_alone
+from flwr_dplmdc.learning.likelihood.dependence import dependence
 from flwr_dplmdc.learning.likelihood.held_out import N_FOLDS, Folds
 from flwr_dplmdc.learning.likelihood.loss import cell_losses
 from flwr_dplmdc.learning.likelihood.quality import Tested
@@ -124,26 +124,3 @@ class LocalPart:
             self._centred(errors)[:, sample], ranks, self._groups.take(sample), self._columns
         )
         return bool(scores.max() > DEPENDENCE)
-
-
-def dependence(
-    errors: np.ndarray, points: np.ndarray, groups: Groups, columns: Columns
-) -> np.ndarray:
-    """Return, in standard errors, how far rows that are alike share their residuals.
-
-    It is a U-statistic over pairs of groups, for each column under a linear and a Gaussian kernel.
-    """
-    products = points @ points.T
-    lengths = products.diagonal()
-    gaussian = np.exp((2 * products - lengths - lengths[:, None]) / max(lengths.mean(), 1e-6))
-    sizes, freedom = columns.sum(np.square(errors.T)), np.array(columns.class_counts) - 1
-    scores = []
-    for kernel in (products, gaussian):
-        means = kernel.mean(axis=0)
-        kernel = (kernel - means - means[:, None] + means.mean()) * (
-            groups.numbers != groups.numbers[:, None]
-        )
-        found = columns.sum(np.vecdot(errors @ kernel, errors))
-        variance = 2 * np.vecdot(sizes.T @ np.square(kernel), sizes.T) / np.maximum(freedom, 1)
-        scores.append(found / np.sqrt(variance + 1e-12))
-    return np.array(scores) / offsets.dispersion(errors, groups, columns)
