@@ -55,6 +55,9 @@ def _training(folder: Path, n_features: int) -> Iterator[Figure]:
     size = f"{N_SITES} sites of {SITE_ROWS:,} x {n_features}"
     yield Figure(f"dplmdc check, {size}", _timed(1, DPLMDC, "check", *inputs))
     yield Figure(f"dplmdc fit, {size}", _timed(1, DPLMDC, "fit", *inputs, "--out", folder / "out"))
+    newcomer = write_rows(folder / "new.csv", SITE_ROWS, n_features, N_SITES)
+    adapting = "adapt", folder / "out" / "model.npz", newcomer, "--out", folder / "new.npz"
+    yield Figure(f"dplmdc adapt, {SITE_ROWS:,} x {n_features}", _timed(1, DPLMDC, *adapting))
     loading = partial(load_model, folder / "out" / "model.npz")
     yield Figure(f"load_model, {n_features} features", seconds(loading, repeats=3))
 

@@ -72,6 +72,8 @@ def test_the_readmes_three_commands_run_a_study(programs):
     sent = (home / joins[0][-1] / "sent.log").read_text(encoding="utf-8")
     assert 'in the clear, profile: {"rows": 121' in sent and "in a sum: its weights" in sent
     assert "P0" not in sent
+    reports = [(home / w[-1] / "report.html").read_text(encoding="utf-8") for w in (host, *joins)]
+    assert ["Did joining help" in report for report in reports] == [False, True, True]
 
 
 @slow
