@@ -53,7 +53,7 @@ class DPLMDCClassifier(CandidateClassifier):
         a statistic. For both, None is the default. Neither applies to a pooled fit.
     schema : a schema file, or its contents as a dict: column types, classes and aliases.
     feature_map, scaling, penalty, map_size, bandwidth, label_correlation, coupling,
-    joint_decoding : the settings of ``method="likelihood"``. None leaves one to the learner.
+    joint_decoding, trees : the settings of ``method="likelihood"``. None leaves one to the learner.
     gamma_a, gamma_b, gamma_c, gamma_d, gamma_e, n_anchors, n_fourier, bandwidth, anchor_rank,
     subspace_size : the settings of ``method="paper"``. None takes the method's default.
 
@@ -84,6 +84,7 @@ class DPLMDCClassifier(CandidateClassifier):
         label_correlation: float | None = None,
         coupling: bool | None = None,
         joint_decoding: bool | None = None,
+        trees: bool | None = None,
         gamma_a: float | None = None,
         gamma_b: float | None = None,
         gamma_c: float | None = None,
@@ -109,6 +110,7 @@ class DPLMDCClassifier(CandidateClassifier):
         self.label_correlation = label_correlation
         self.coupling = coupling
         self.joint_decoding = joint_decoding
+        self.trees = trees
         self.gamma_a = gamma_a
         self.gamma_b = gamma_b
         self.gamma_c = gamma_c

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -22,6 +23,8 @@ APP_VERSION = f"flwr-dplmdc {__version__}"
 
 # The label of the masked sum for the server, and the record in which a client finds its model.
 TOTAL, MODEL_RECORD = "total", "model"
+# A second sum, for the long arrays that need few bits: steps of 1/64, for sums up to 3e7.
+COARSE_TOTAL, COARSE = "coarse", FixedPoint(32, 6)
 MODEL_FILE = "model.npz"
 # Steps of 6e-8, for sums up to 5e11.
 REAL, WHOLE = FixedPoint(64, 24), FixedPoint(64, 0)
@@ -29,7 +32,6 @@ REAL, WHOLE = FixedPoint(64, 24), FixedPoint(64, 0)
 # Supplies are groups of arrays that are sent once and kept at the site. Each request names the
 # version of each that it needs.
 SCHEMA, PREPARATION, SHARED = "schema", "preparation", "shared"
-SUPPLIES = (SCHEMA, PREPARATION, SHARED)
 
 # A child of Flower's logger, so that `flwr run --stream` and a SuperNode's log show it.
 logger = logging.getLogger("flwr.dplmdc")
@@ -55,6 +57,7 @@ class Release:
     to: To
     what: str
     noise: str = "none"
+    label: str = TOTAL  # of the sum that carries it to the server
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,17 @@ class Task(Generic[S]):
     releases: tuple[Release, ...] = ()
     fixed_point: FixedPoint = REAL  # of its total
 
+    @property
+    def totals(self) -> dict[str, FixedPoint]:
+        """The ring of each sum that goes to the server, by its label."""
+        is_coarse = any(release.label == COARSE_TOTAL for release in self.releases)
+        return {TOTAL: self.fixed_point} | ({COARSE_TOTAL: COARSE} if is_coarse else {})
+
     @lru_cache(maxsize=4096)  # noqa: B019, since tasks last as long as the process
-    def recipient_of(self, name: str) -> To:
+    def release_of(self, name: str) -> Release:
         for release in self.releases:
             if any(fnmatchcase(name, pattern) for pattern in release.names):
-                return release.to
+                return release
         raise LookupError(f"The task {self.name!r} does not declare that it releases {name!r}.")
 
 
@@ -92,6 +101,15 @@ class Header:
     round: int = 0  # learning rounds so far
     keys: dict[str, str] = field(default_factory=dict)  # public ones, for joined sites to compare
     scratch: str = ""  # a folder for simulated nodes, which have none of their own
+
+
+def addition(place: int) -> str:
+    """Name a supply that adds to the shared arrays. It is a slot at a site, so none is sent."""
+    return f"addition-{place}"
+
+
+def additions(header: Header) -> list[str]:
+    return list(takewhile(header.supplies.__contains__, map(addition, count())))
 
 
 def request(task: Task[S], settings: S, header: Header) -> ConfigRecord:

@@ -12,14 +12,15 @@ from flwr_dplmdc.learning.coupling import decode_jointly, residual
 from flwr_dplmdc.learning.features import FeatureMap, apply_maps, maps_from_arrays, maps_to_arrays
 from flwr_dplmdc.learning.scaling import Scaling
 from flwr_dplmdc.learning.simplex import project_onto_simplex
+from flwr_dplmdc.learning.trees import Trees, grid_codes
 
 Link = Literal["softmax", "simplex"]
-BASE = "base_"
+BASE, TREES = "base_", "trees_"
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Class scores ``intercept + Σ map(x) @ weights``, and the link that makes probabilities.
+    """Class scores ``intercept + Σ map(x) @ weights + trees(x)``, and the link to probabilities.
 
     "softmax" reads the scores as logits. "simplex" reads them as least-squares estimates of the
     class indicators, and takes the nearest probabilities. With a ``coupling``, a row's candidates
@@ -36,6 +37,7 @@ class Predictor:
     coupling: np.ndarray | None = None  # (all classes, all classes)
     joint: bool = False
     base: "Predictor | None" = None
+    trees: Trees | None = None
 
     @property
     def n_inputs(self) -> int:
@@ -48,6 +50,7 @@ class Predictor:
             weights=tuple((own * factors).astype(own.dtype) for own in self.weights),
             intercept=(self.intercept * factors + shift).astype(self.intercept.dtype),
             base=self.base and self.base.rescaled(factors, 0),
+            trees=self.trees and self.trees.rescaled(factors[self.trees.output]),
         )
 
     def on_top_of(self, base: "Predictor") -> Self:
@@ -60,6 +63,9 @@ class Predictor:
             mapped = apply_maps(self.maps, self.scaling, features[rows], dtype)
             for values, weights in zip(mapped, self.weights, strict=True):
                 scores[rows] += values @ weights
+        if self.trees:
+            codes = grid_codes(self.scaling, features)
+            scores += self.trees.scores(codes, self.columns.n_classes, dtype).T
         if self.base:
             scores += self.base.scores(features[:, : self.base.n_inputs], dtype)
         return scores
@@ -105,14 +111,18 @@ class Predictor:
         }
         if self.coupling is not None:
             arrays["joint"] = np.array(self.joint)
-        if self.base:
-            arrays |= {BASE + name: own for name, own in self.base.to_arrays().items()}
+        for prefix, part in ((BASE, self.base), (TREES, self.trees)):
+            if part:
+                arrays |= {prefix + name: own for name, own in part.to_arrays().items()}
         return arrays | self.learnt()
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         maps, scaling = maps_from_arrays(arrays)
-        beneath = {n.removeprefix(BASE): own for n, own in arrays.items() if n.startswith(BASE)}
+        beneath, trees = (
+            {n.removeprefix(prefix): own for n, own in arrays.items() if n.startswith(prefix)}
+            for prefix in (BASE, TREES)
+        )
         return cls(
             scaling,
             maps,
@@ -123,4 +133,5 @@ class Predictor:
             arrays.get("coupling"),
             bool(arrays.get("joint", False)),
             cls.from_arrays(beneath) if beneath else None,
+            Trees.from_arrays(trees) if trees else None,
         )

@@ -171,6 +171,7 @@ def _require_match(schema: Schema, predictor: Predictor, n_inputs: int) -> None:
     if predictor.coupling is not None:
         shapes.append((predictor.coupling.shape, (n_classes, n_classes)))
     known = predictor.link in get_args(Link)
+    known &= predictor.trees is None or predictor.trees.fit_within(n_inputs, n_classes)
     for feature_map, weights in zip(predictor.maps, predictor.weights, strict=True):
         shapes.append((weights.shape, (feature_map.size, n_classes)))
         known &= feature_map.view in get_args(View)

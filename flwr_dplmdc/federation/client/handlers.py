@@ -39,13 +39,14 @@ def answer(work: Workspace, name: str, settings: str, arrays: Arrays) -> tuple[T
     work.require_unchanged()
     if work.header.results_id:
         results.require_free(work)
-    for kind in protocol.SUPPLIES:
-        if supply := group(kind, arrays):
-            work.store.save(kind, work.header.supplies[kind], supply)
+    kinds = {protocol.SCHEMA, protocol.PREPARATION, protocol.SHARED}
+    kinds.update(protocol.additions(work.header))
+    for kind in kinds & {key.partition("/")[0] for key in arrays}:
+        work.store.save(kind, work.header.supplies[kind], group(kind, arrays))
     for task, handler in _HANDLERS.items():
         if task.name == name:
             return task, handler(work, arrays, task.settings_type(**json.loads(settings)))
-    not_for_methods = (tasks.KEY, *(f"{kind}/" for kind in protocol.SUPPLIES))
+    not_for_methods = (tasks.KEY, *(f"{kind}/" for kind in kinds))
     arrays = {key: values for key, values in arrays.items() if not key.startswith(not_for_methods)}
     method = load_half(work.header.about["method"], "client")
     (task,) = (task for task in (*method.HANDLERS, method.FINISH) if task.name == name)
@@ -55,9 +56,12 @@ def answer(work: Workspace, name: str, settings: str, arrays: Arrays) -> tuple[T
 def _learn(
     work: Workspace, method: ModuleType, task: Task, arrays: Arrays, settings: object
 ) -> Reply:
-    own, version = rows.blurred_rows(work), json.dumps(work.header.supplies)
+    own, kinds = rows.blurred_rows(work), protocol.additions(work.header)
+    version = json.dumps({k: v for k, v in work.header.supplies.items() if k not in kinds})
+    additions: list[Arrays] = work.cached("additions", version, list)
+    additions += [work.supply(kind) for kind in kinds[len(additions) :]]
     learner = work.cached(
-        "learner", version, lambda: method.Learner(own, work.supply(protocol.SHARED))
+        "learner", version, lambda: method.Learner(own, work.supply(protocol.SHARED), additions)
     )
     if tasks.SKETCHES not in task.releases:
         return method.HANDLERS[task](learner, arrays, settings)

@@ -17,7 +17,7 @@ from flwr_gossip import PublicError, numpy_client_app
 from flwr_gossip.numpy_client import ARRAY_NAMES
 from flwr_gossip.secure.site import SitePolicy
 
-from flwr_dplmdc.federation import protocol, tasks
+from flwr_dplmdc.federation import tasks
 from flwr_dplmdc.federation.client.handlers import answer
 from flwr_dplmdc.federation.client.site import Site, Workspace
 from flwr_dplmdc.federation.methods.interface import Reply
@@ -41,13 +41,13 @@ class SiteClient(NumPyClient):
             raise PublicError(error.public) from error
         arrays, texts = {}, {}
         for name, value in reply.items():
-            to = task.recipient_of(name)
-            if isinstance(value, str) != (to is To.SERVER):
+            release = task.release_of(name)
+            if isinstance(value, str) != (release.to is To.SERVER):
                 raise TypeError(f"{name!r}: texts go to the server, and arrays into sums.")
             if isinstance(value, str):
                 texts[name] = value
             else:
-                arrays[f"{protocol.TOTAL}/{name}" if to is To.TOTAL else name] = value
+                arrays[f"{release.label}/{name}" if release.to is To.TOTAL else name] = value
         # Sites mix with equal weight: each one's objective already counts its rows.
         return list(arrays.values()), 1, {**texts, ARRAY_NAMES: json.dumps(list(arrays))}
 

@@ -3,7 +3,8 @@
 A method is a package of three modules, so that neither side imports the other's half:
 
 - ``tasks`` declares its tasks, and what each releases;
-- ``client`` has a class ``Learner(rows, shared)`` with ``predictor(weights, settings)`` and
+- ``client`` has a class ``Learner(rows, shared, additions)``, whose last list grows as the server
+  adds to it, with ``predictor(weights, settings)`` and
   ``finish(weights, settings, rows, tries_alone) -> SiteFit``, the ``HANDLERS`` that map each
   task to one of its methods, and the task ``FINISH``;
 - ``server`` has ``SETTINGS``, a dataclass of what a user may pin, whose constructor checks the
@@ -69,7 +70,7 @@ class Fit:
 
 def own_weights(arrays: Arrays) -> Arrays:
     """Return a site's model. ADMM gives it beside a centre, which has the plain names."""
-    return group("mixed", arrays) or arrays
+    return group("mixed", arrays) or {name: own for name, own in arrays.items() if "/" not in name}
 
 
 def mean_predictor(like: Predictor, total: Arrays) -> Predictor:

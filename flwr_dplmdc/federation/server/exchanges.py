@@ -77,6 +77,9 @@ class Exchanges:
         self.header.supplies[kind] = digest.hexdigest()[:16]
         self._supplies[kind] = record, set()
 
+    def withdraw(self, kind: str) -> None:
+        del self.header.supplies[kind], self._supplies[kind]
+
     def greet(self, greeting: tasks.Greeting) -> Outcome:
         """Wait for the sites, and learn their names and keys."""
         if self.checkpoint.is_replaying:

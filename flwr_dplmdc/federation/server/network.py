@@ -13,7 +13,7 @@ from flwr_dplmdc.federation import protocol
 from flwr_dplmdc.federation.protocol import Task
 from flwr_dplmdc.federation.server.exchanges import Exchanges, Restart
 from flwr_dplmdc.federation.server.greeting import checked_topology
-from flwr_dplmdc.federation.server.strategy import Progress, StudyStrategy, sizes, total_of
+from flwr_dplmdc.federation.server.strategy import Progress, StudyStrategy, sizes, totals_of
 from flwr_dplmdc.federation.settings import StudySettings
 
 S = TypeVar("S")
@@ -28,6 +28,7 @@ class Network:
         self._settings = settings
         self._progress = progress
         self._totals: dict[str, Arrays] = {}
+        self._n_shares = 0
 
     @property
     def rows(self) -> dict[str, int]:
@@ -40,7 +41,16 @@ class Network:
 
     def share(self, arrays: Arrays) -> None:
         """Replace the ``shared`` arrays of the sites' learners. This takes no exchange."""
-        self.exchanges.supply(protocol.SHARED, arrays)
+        for kind in protocol.additions(self.exchanges.header):
+            self.exchanges.withdraw(kind)
+        # Counted, so that a site's learner keeps nothing from a phase that has started again.
+        self._n_shares += 1
+        self.exchanges.supply(protocol.SHARED, arrays | {"attempt": np.array(self._n_shares)})
+
+    def add(self, arrays: Arrays) -> None:
+        """Append to the ``additions`` of the sites' learners. Each is sent once."""
+        place = len(protocol.additions(self.exchanges.header))
+        self.exchanges.supply(protocol.addition(place), arrays)
 
     def total(self, task: Task[S], settings: S, arrays: Arrays | None = None) -> Arrays:
         """Return the sum of a task's arrays over the sites.
@@ -57,7 +67,7 @@ class Network:
         while True:
             rows = self.rows
             asked = self.exchanges.ask(
-                task, settings, {"arrays": arrays or {}}, [total_of(task, rows)]
+                task, settings, {"arrays": arrays or {}}, totals_of(task, rows)
             )
             if asked.is_complete:
                 return self.exchanges.open(asked)[protocol.TOTAL] | sizes(rows)

@@ -82,19 +82,24 @@ class StudyStrategy(GossipStrategy):
         keep: dict[str, list[int]] | None = None,
         new_layout: bool = False,
         has_classifier: bool = True,
+        arrays: Arrays | None = None,
+        mixes: bool = True,
     ) -> Scores | None:
         """Run a task on each site's arrays and mix the replies. Return any scores that have opened.
 
         ``keep`` names the arrays that stay, and their rows. With ``new_layout``, the task returns
         other arrays than it is given. If a site leaves, the others go on from their own replies.
+        The task is also given the ``arrays``. Unless it ``mixes``, the site's own stay unchanged.
         """
         exchanges, models, rows = self._exchanges, self._models, self._exchanges.members.rows
         for site in set(models.sites) - rows.keys():
             self.remove_site(site)
-        sums, uses = models.combinations(
-            rows, models.use("train", keep=keep, new_layout=new_layout)
-        )
-        outcome = self._ask(task, settings, [*sums, total_of(task, rows)], uses)
+        sums: list[Sum] = []
+        uses = dict.fromkeys(rows, models.use("evaluate"))
+        if mixes:
+            use = models.use("train", keep=keep, new_layout=new_layout)
+            sums, uses = models.combinations(rows, use)
+        outcome = self._ask(task, settings, [*sums, *totals_of(task, rows)], uses, arrays)
         self._lines.append(self._measures.setdefault(len(exchanges.traffic.rounds), {}))
         self._unopened[outcome.number] = Scores(self.n_rounds, sizes(rows), self._lines[-1])
         models.advance({}, ())
@@ -117,16 +122,22 @@ class StudyStrategy(GossipStrategy):
         while True:
             rows = exchanges.members.rows
             uses = dict.fromkeys(rows, self._models.use("evaluate"))
-            outcome = self._ask(task, settings, [total_of(task, rows)], uses)
+            outcome = self._ask(task, settings, totals_of(task, rows), uses)
             scores = self._scores_in(outcome) or scores
             if outcome.is_complete:
                 return exchanges.open(outcome, is_last)[TOTAL] | sizes(rows), scores
 
     def _ask(
-        self, task: Task[S], settings: S, sums: list[Sum], uses: dict[str, ModelUse]
+        self,
+        task: Task[S],
+        settings: S,
+        sums: list[Sum],
+        uses: dict[str, ModelUse],
+        arrays: Arrays | None = None,
     ) -> Outcome:
         start = {} if self.n_rounds else self._initial
-        outcome = self._exchanges.ask(task, settings, {MODEL_RECORD: start}, sums, uses)
+        records = {MODEL_RECORD: start} | ({"arrays": arrays} if arrays else {})
+        outcome = self._exchanges.ask(task, settings, records, sums, uses)
         if outcome.lost_state:
             raise Restart
         return outcome
@@ -134,7 +145,8 @@ class StudyStrategy(GossipStrategy):
     def _scores_in(self, outcome: Outcome) -> Scores | None:
         scores = self._unopened.pop(outcome.opened_from or 0, None)
         if scores:
-            scores.total |= outcome.opened[TOTAL]
+            for total in outcome.opened.values():
+                scores.total |= total
             if scores.round:
                 self._lines[scores.round - 1]["consensus_distance"] = relative_distance(
                     scores.total
@@ -142,8 +154,8 @@ class StudyStrategy(GossipStrategy):
         return scores
 
 
-def total_of(task: Task, rows: Mapping[str, int]) -> Sum:
-    return Sum(TOTAL, dict.fromkeys(rows, 1.0), None, task.fixed_point)
+def totals_of(task: Task, rows: Mapping[str, int]) -> list[Sum]:
+    return [Sum(label, dict.fromkeys(rows, 1.0), None, ring) for label, ring in task.totals.items()]
 
 
 def sizes(rows: Mapping[str, int]) -> Arrays:

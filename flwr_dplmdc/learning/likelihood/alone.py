@@ -1,20 +1,16 @@
-"""The learner on one site's rows, with no message: its rounds and its tuner, in a plain loop."""
+"""The learner on one site's rows, with no message: its rounds and its schedule, in a plain loop."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
 
 import numpy as np
 
 from flwr_dplmdc.learning.likelihood import sums
-from flwr_dplmdc.learning.likelihood.local_round import (
-    held_out_logits,
-    run_round,
-    stacked_predictor,
-)
 from flwr_dplmdc.learning.likelihood.planning import make_plan
 from flwr_dplmdc.learning.likelihood.quality import Tested
+from flwr_dplmdc.learning.likelihood.schedule import Schedule
 from flwr_dplmdc.learning.likelihood.settings import LikelihoodSettings
-from flwr_dplmdc.learning.likelihood.site_rows import SiteRows
-from flwr_dplmdc.learning.likelihood.tuner import DEFAULT_ROUNDS, Tuner
+from flwr_dplmdc.learning.likelihood.site_learner import SiteLearner
 from flwr_dplmdc.learning.rows import Rows
 
 
@@ -24,7 +20,7 @@ class Training:
 
     settings: LikelihoodSettings = field(default_factory=LikelihoodSettings)
     seed: int = 0
-    most_rounds: int = DEFAULT_ROUNDS
+    max_rounds: int | None = None
 
 
 def learn_alone(rows: Rows, training: Training, base: np.ndarray | None = None) -> Tested:
@@ -39,19 +35,20 @@ def learn_alone(rows: Rows, training: Training, base: np.ndarray | None = None) 
         training.settings,
         training.seed,
     )
-    design, tuner = plan.design, Tuner(plan, is_linked=False)
-    site_rows, weights = SiteRows(design, rows, base), design.zeros(plan.penalties)
-    for number in range(training.most_rounds):
-        if places := tuner.drop_idle_members():
-            weights = {name: weights[name][kept] for name, kept in places.items()}
-        weights, scores = run_round(site_rows, weights, weights, tuner.ask(1))
-        tuner.observe(scores | sizes, number)
-        if tuner.has_settled():
+    schedule = Schedule(plan, 1, False, training.max_rounds)
+    learner, weights = SiteLearner(plan.design, rows, base), plan.design.zeros(plan.penalties)
+    for number in count():
+        if not (asked := schedule.next_round(1)):
             break
-    config = tuner.config(1)
-    return Tested(
-        stacked_predictor(design, weights, config),
-        held_out_logits(site_rows, weights, config),
-        site_rows.parts < design.folds.n_folds,
-        tuner.n_tuned,
-    )
+        total = dict(sizes)
+        if asked.keep:
+            weights = {name: weights[name][kept] for name, kept in asked.keep.items()}
+        if asked.questions is not None:
+            trees = schedule.batches, asked.questions
+            total |= learner.grow(weights, asked.config, *trees, not asked.improves)
+        if asked.improves:
+            weights, scores = learner.improve(weights, weights, asked.config)
+            total |= scores
+        schedule.observe(total, number)
+    tested = learner.tested(weights, schedule.final_config(1), schedule.batches, rows.features)
+    return replace(tested, n_tuned=schedule.n_tuned)

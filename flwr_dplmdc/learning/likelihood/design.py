@@ -31,6 +31,8 @@ class Design:
     class_shares: np.ndarray  # each class's share of its column's candidates
     candidate_weights: np.ndarray  # for each class, from the label correlation
     sharpness: np.ndarray  # likewise
+    tree_outputs: np.ndarray  # class * n_folds + fold, for each logit that gets trees
+    tree_row_share: float  # of the training rows, that the trees learn from
 
     def features(self, raw_features: np.ndarray) -> Arrays:
         """Return (rows, features) in each map's basis."""
@@ -64,6 +66,8 @@ class Design:
             "class_shares": self.class_shares,
             "candidate_weights": self.candidate_weights,
             "sharpness": self.sharpness,
+            "tree_outputs": self.tree_outputs,
+            "tree_row_share": np.array(self.tree_row_share),
         }
         for name, basis in self.bases.items():
             arrays |= {f"{name}_{part}": values for part, values in vars(basis).items()}
@@ -83,4 +87,6 @@ class Design:
             arrays["class_shares"],
             arrays["candidate_weights"],
             arrays["sharpness"],
+            arrays["tree_outputs"],
+            float(arrays["tree_row_share"]),
         )

@@ -34,6 +34,8 @@ class RoundConfig:
     is_joint: bool
     site_variances: list[float]  # of each column's offsets; 0 where the sites are alike
     calibration: list[list[float]]  # the newcomer's scale and shift
+    n_sites: int
+    tree_shares: list[list[float]]  # (columns, 2): of the stack and of the trees, if there are any
 
 
 def data_metric(n_cells: np.ndarray) -> np.ndarray:
@@ -47,7 +49,7 @@ def run_round(
 ) -> tuple[Arrays, Arrays]:
     """Return the site's new arrays and its scores, given ADMM's centres and the mixed arrays."""
     columns, shares = rows.design.columns, np.array(config.shares, np.float32)
-    models = {name: mixed[name] for name in config.penalties if name != COUPLING}
+    models = members_of(mixed, config)
     members = _held_out_members(rows, models)
     held_logits = stacking.combine(shares, members, columns)
     scores = scoring.answers(rows, models, shares)
@@ -92,10 +94,13 @@ def run_round(
     return replies, scores
 
 
+def members_of(arrays: Arrays, config: RoundConfig) -> Arrays:
+    return {name: arrays[name] for name in config.penalties if name != COUPLING}
+
+
 def stacked_predictor(design: Design, arrays: Arrays, config: RoundConfig) -> Predictor:
     """Turn a site's gossiped arrays into one set of weights for each map in use."""
-    models = {name: arrays[name] for name in config.penalties if name != COUPLING}
-    stacked = stacking.fold_in(np.array(config.shares), models, design.columns)
+    stacked = stacking.fold_in(np.array(config.shares), members_of(arrays, config), design.columns)
     weights, intercepts = zip(
         *(design.bases[name].unrotate(own) for name, own in stacked.items()), strict=True
     )
@@ -117,7 +122,7 @@ def held_out_logits(rows: SiteRows, arrays: Arrays, config: RoundConfig) -> np.n
     A lone fold leaves few rows out, and scores those that it has seen too.
     """
     columns, shares = rows.design.columns, np.array(config.shares, np.float32)
-    models = {name: arrays[name] for name in config.penalties if name != COUPLING}
+    models = members_of(arrays, config)
     held = stacking.combine(shares, _held_out_members(rows, models), columns)
     return _logits_of_all_rows(rows, models, shares, held)
 

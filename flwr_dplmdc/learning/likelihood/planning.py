@@ -1,7 +1,7 @@
 """From the totals of the sites' first sums to the design, and the members that are to be tried."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.features import FeatureMap, maps_to_arrays
+from flwr_dplmdc.learning.likelihood import capacity
 from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, kernel_whitening
 from flwr_dplmdc.learning.likelihood.design import COUPLING, Arrays, Design
 from flwr_dplmdc.learning.likelihood.held_out import Folds
@@ -39,6 +40,9 @@ class Plan:
     n_cells: np.ndarray  # each column's labelled cells
     correlation_strengths: list[float]
     n_repeats: int  # rows that are held out with a copy or a twin
+    histogram: np.ndarray  # (features, grid points)
+    relevance: np.ndarray
+    rows_a_site: int
 
 
 def make_plan(
@@ -56,25 +60,36 @@ def make_plan(
     axes = principal_axes(sums["products"] / sums["n_rows"], sketch)
     relevance = feature_weights(sums["excess"], sums["by_chance"])
     distribution = FeatureDistribution(scaling, shares_of(histogram), relevance, *axes)
-    maps = _draw_maps(distribution, settings, rng)
+    n_cells, n_rows, n_sites = sums["cells"], int(sums["n_rows"]), int(sums["n_sites"])
+    folds = Folds.for_cells(n_cells, columns.n_classes, seed, n_sites == 1)
+    n_logits = columns.n_classes * folds.n_folds
+    size = settings.map_size or capacity.kernel_size(n_cells, n_rows, n_sites, n_logits)
+    maps = _draw_maps(distribution, settings, size, rng)
 
     pairs = [sums[f"pairs_{q}"] for q in range(len(columns))]
     weighted = [candidate_weights(own, settings.label_correlation) for own in pairs]
     strengths = [strength for _, strength in weighted]
     class_counts = np.concatenate([own.diagonal() for own in pairs])
+    outputs = capacity.tree_outputs(
+        class_counts, n_cells, columns, folds, 0 if settings.trees else capacity.TREE_CELLS
+    )
+    can_split = settings.trees is not False and (np.count_nonzero(histogram, axis=1) > 1).any()
     design = Design(
         scaling,
         columns,
         maps,
         _bases(measure_maps, maps, scaling),
-        Folds.for_cells(sums["cells"], columns.n_classes, seed, bool(sums["n_sites"] == 1)),
+        folds,
         columns.normalise(class_counts + 1).astype(np.float32),
         np.concatenate([weights for weights, _ in weighted]).astype(np.float32),
         sharpness(strengths)[columns.owner],
+        outputs if can_split else outputs[:0],
+        capacity.tree_row_share(n_rows, n_sites, n_logits),
     )
-    if settings.penalty is None and _has_ample_cells(design, sums["cells"], settings.map_size):
+    if settings.penalty is None and _has_ample_cells(design, n_cells, size):
         penalties |= {name: [AMPLE_PENALTY] for name in settings.views}
-    return Plan(design, settings, penalties, sums["cells"], strengths, int(sums["repeats"]))
+    described = int(sums["repeats"]), histogram, relevance, n_rows // n_sites
+    return Plan(design, replace(settings, map_size=size), penalties, n_cells, strengths, *described)
 
 
 def _penalties(settings: LikelihoodSettings, columns: Columns) -> dict[str, list[float]]:
@@ -93,7 +108,7 @@ def _penalties(settings: LikelihoodSettings, columns: Columns) -> dict[str, list
 
 def _has_ample_cells(design: Design, n_cells: np.ndarray, map_size: int) -> bool:
     rarest = (design.class_shares * n_cells[design.columns.owner]).min()
-    return bool(rarest >= AMPLE_CELLS * max(1, map_size / LikelihoodSettings.map_size))
+    return bool(rarest >= AMPLE_CELLS * max(1, map_size / capacity.SMALL_MAP))
 
 
 def _bases(
@@ -117,14 +132,18 @@ def _bases(
 
 
 def _draw_maps(
-    distribution: FeatureDistribution, settings: LikelihoodSettings, rng: np.random.Generator
+    distribution: FeatureDistribution,
+    settings: LikelihoodSettings,
+    size: int,
+    rng: np.random.Generator,
 ) -> dict[str, FeatureMap]:
-    size = settings.map_size
     makers: dict[str, Any] = {
         "linear": distribution.linear_map,
         "kernel": partial(
             distribution.kernel_map, size=size, bandwidth=settings.bandwidth, rng=rng
         ),
-        "steps": partial(distribution.step_map, size=size, rng=rng),
+        "steps": partial(
+            distribution.step_map, size=settings.map_size or capacity.SMALL_MAP, rng=rng
+        ),
     }
     return {name: makers[name](view) for name, view in settings.views.items()}

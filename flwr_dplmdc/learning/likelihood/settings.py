@@ -18,11 +18,12 @@ class LikelihoodSettings:
     feature_map: str | None = None  # a name in MAP_VIEWS, or several with commas
     scaling: View | None = None
     penalty: float | None = None
-    map_size: int = 256  # the kernel's centres, and the number of steps
+    map_size: int | None = None  # the kernel's centres, and the number of steps
     bandwidth: float = 0.7  # the kernel's width, in units of the features' total spread
     label_correlation: float | None = None  # τ; 0 turns it off
     coupling: bool | None = None  # whether one column's label informs the others
     joint_decoding: bool | None = None
+    trees: bool | None = None  # True tries them on however few cells
 
     def __post_init__(self) -> None:
         require_number(self, "penalty", least=1e-6, most=1e6)
@@ -34,7 +35,7 @@ class LikelihoodSettings:
             raise InputError(f"feature_map must be among {choices}, not {self.feature_map!r}.")
         if self.scaling not in (None, "standard", "rank"):
             raise InputError(f"scaling must be standard or rank, not {self.scaling!r}.")
-        for name in ("coupling", "joint_decoding"):
+        for name in ("coupling", "joint_decoding", "trees"):
             if not isinstance(value := getattr(self, name), bool | None):
                 raise InputError(f"{name} must be true or false, not {value!r}.")
         if self.joint_decoding and self.coupling is False:

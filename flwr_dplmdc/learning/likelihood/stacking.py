@@ -21,15 +21,22 @@ def combine(shares: np.ndarray, logits: np.ndarray, columns: Columns) -> np.ndar
     return (shares[columns.owner, None].astype(logits.dtype) @ logits.swapaxes(0, 1))[:, 0]
 
 
+def by_fold(
+    shares: np.ndarray, models: Mapping[str, np.ndarray], columns: Columns
+) -> dict[str, np.ndarray]:
+    """Return each map's (all classes, folds, features) weights, its members stacked."""
+    own_shares = np.split(shares, np.cumsum([len(own) for own in models.values()])[:-1], axis=1)
+    return {
+        name: combine(own, each.reshape(*each.shape[:2], -1), columns).reshape(each.shape[1:])
+        for (name, each), own in zip(models.items(), own_shares, strict=True)
+    }
+
+
 def fold_in(
     shares: np.ndarray, models: Mapping[str, np.ndarray], columns: Columns
 ) -> dict[str, np.ndarray]:
     """Return each map's (all classes, features) weights: members stacked, folds averaged."""
-    own_shares = np.split(shares, np.cumsum([len(own) for own in models.values()])[:-1], axis=1)
-    return {
-        name: combine(own, weights.mean(axis=2), columns)
-        for (name, weights), own in zip(models.items(), own_shares, strict=True)
-    }
+    return {name: own.mean(axis=1) for name, own in by_fold(shares, models, columns).items()}
 
 
 def evidence(

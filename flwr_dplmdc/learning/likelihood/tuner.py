@@ -22,7 +22,6 @@ PATIENCE = 4
 COUPLING_EVIDENCE = 2.0
 # The loss can stand still while the offsets take over what the shared weights had absorbed.
 ROUNDS_WITH_OFFSETS = 10
-DEFAULT_ROUNDS = 45
 
 
 class Tuner:
@@ -73,6 +72,8 @@ class Tuner:
             self.is_joint,
             self.site_variances.tolist(),
             [self.calibration.scale.tolist(), self.calibration.shift.tolist()],
+            n_sites,
+            tree_shares=[],
         )
 
     def ask(self, n_sites: int) -> RoundConfig:

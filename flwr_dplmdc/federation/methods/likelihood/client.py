@@ -9,8 +9,9 @@ from flwr_gossip.npz import group
 from flwr_dplmdc.federation.methods.interface import Arrays, Reply, SiteFit, own_weights
 from flwr_dplmdc.federation.methods.likelihood import tasks
 from flwr_dplmdc.learning.likelihood import sums
+from flwr_dplmdc.learning.likelihood.boosting.questions import BINS, LEAVES, Question
 from flwr_dplmdc.learning.likelihood.design import Design
-from flwr_dplmdc.learning.likelihood.local_round import RoundConfig, run_round, stacked_predictor
+from flwr_dplmdc.learning.likelihood.local_round import RoundConfig
 from flwr_dplmdc.learning.likelihood.newcomer import Calibration
 from flwr_dplmdc.learning.likelihood.quality import (
     Tested,
@@ -19,14 +20,16 @@ from flwr_dplmdc.learning.likelihood.quality import (
     held_out_scores,
 )
 from flwr_dplmdc.learning.likelihood.settings import LikelihoodSettings
-from flwr_dplmdc.learning.likelihood.site_rows import SiteRows
+from flwr_dplmdc.learning.likelihood.site_learner import SiteLearner, boosted_predictor
 from flwr_dplmdc.learning.predictor import Predictor
 from flwr_dplmdc.learning.rows import LocalRows, Rows
+from flwr_dplmdc.learning.trees import Trees
 
 
 class Learner:
-    def __init__(self, rows: Rows, shared: Arrays) -> None:
-        self._rows, self._shared = rows, shared
+    def __init__(self, rows: Rows, shared: Arrays, additions: list[Arrays]) -> None:
+        self._rows, self._shared, self._additions = rows, shared, additions
+        self._read_batches: list[Trees] = []
 
     def describe(self, arrays: Arrays, among: tasks.Among) -> Reply:
         return {**sums.describe(self._rows, arrays, among.n_sites)}
@@ -36,14 +39,23 @@ class Learner:
 
     def improve(self, arrays: Arrays, config: RoundConfig) -> Reply:
         """Score the neighbourhood's models on held-out rows, and solve the proximal problems."""
-        replies, scores = run_round(self._site_rows, arrays, own_weights(arrays), config)
+        replies, scores = self._learner.improve(arrays, own_weights(arrays), config)
         return {**replies, **scores}
+
+    def grow(self, arrays: Arrays, config: RoundConfig, is_stack_final: bool = True) -> Reply:
+        """Sum the residuals in the growing trees, and score the finished ones."""
+        asked = {n: Question.from_arrays(own) for n in (BINS, LEAVES) if (own := group(n, arrays))}
+        weights = own_weights(arrays)
+        return {**self._learner.grow(weights, config, self._batches, asked, is_stack_final)}
+
+    def improve_and_grow(self, arrays: Arrays, config: RoundConfig) -> Reply:
+        return self.grow(arrays, config, is_stack_final=False) | self.improve(arrays, config)
 
     def average(self, arrays: Arrays, settings: object) -> Reply:
         return {**own_weights(arrays)}
 
     def predictor(self, weights: Arrays, config: RoundConfig) -> Predictor:
-        return stacked_predictor(self._design, weights, config)
+        return boosted_predictor(self._learner.design, weights, config, self._batches)
 
     def finish(
         self, weights: Arrays, config: tasks.Ending, local: LocalRows, tries_alone: bool
@@ -52,10 +64,10 @@ class Learner:
         from flwr_dplmdc.learning.likelihood.adaptation import LocalPart
         from flwr_dplmdc.learning.likelihood.alone import Training, learn_alone
 
-        self.__dict__.pop("_site_rows", None)  # its memory is needed for the local part
-        training = Training(LikelihoodSettings(**config.settings), config.seed, config.most_rounds)
+        training = Training(LikelihoodSettings(**config.settings), config.seed, config.max_rounds)
         groups, variances = self._rows.groups, np.array(config.site_variances)
-        shared = self._tested(group(tasks.MEAN, self._shared) or weights, config, local)
+        weights = group(tasks.MEAN, self._shared) or weights
+        shared = self._learner.tested(weights, config, self._batches, local.features)
         shares = np.log(np.array(config.class_shares, np.float32))
         floor = Tested.untuned(
             constant_predictor(shared.predictor, shares),
@@ -78,29 +90,22 @@ class Learner:
         comparison = compare(own, alone, local.candidates, groups)
         return SiteFit(own.predictor, released, held_out_scores(comparison))
 
-    def _tested(self, weights: Arrays, config: RoundConfig, local: LocalRows) -> Tested:
-        folds, predictor = self._design.folds, self.predictor(weights, config)
-        features, parts = local.features[:, : predictor.n_inputs], folds.deal(self._rows.groups)
-        logits = np.empty((predictor.columns.n_classes, len(features)), np.float32)
-        for fold in range(folds.n_folds):
-            rows = slice(None) if folds.n_folds == 1 else parts == fold
-            one = self.predictor({n: own[:, :, [fold]] for n, own in weights.items()}, config)
-            logits[:, rows] = one.scores(features[rows]).T
-        return Tested(predictor, logits, parts < folds.n_folds, np.zeros(len(predictor.columns)))
+    @property
+    def _batches(self) -> list[Trees]:
+        self._read_batches += map(Trees.from_arrays, self._additions[len(self._read_batches) :])
+        return self._read_batches
 
     @cached_property
-    def _design(self) -> Design:
-        return Design.from_arrays(self._shared, self._rows.columns)
-
-    @cached_property
-    def _site_rows(self) -> SiteRows:
-        return SiteRows(self._design, self._rows)
+    def _learner(self) -> SiteLearner:
+        return SiteLearner(Design.from_arrays(self._shared, self._rows.columns), self._rows)
 
 
 HANDLERS = {
     tasks.DESCRIBE: Learner.describe,
     tasks.MEASURE_MAPS: Learner.measure_maps,
     tasks.IMPROVE: Learner.improve,
+    tasks.IMPROVE_AND_GROW: Learner.improve_and_grow,
+    tasks.GROW: Learner.grow,
     tasks.AVERAGE: Learner.average,
 }
 FINISH = tasks.FINISH

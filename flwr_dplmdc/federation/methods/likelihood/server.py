@@ -14,15 +14,16 @@ from flwr_gossip.secure.fixed_point import FixedPoint
 from flwr_dplmdc.federation.methods.interface import Arrays, Fit, Problem, mean_predictor
 from flwr_dplmdc.federation.methods.likelihood import tasks
 from flwr_dplmdc.federation.protocol import NoSettings, Task
-from flwr_dplmdc.learning.likelihood.local_round import stacked_predictor
 from flwr_dplmdc.learning.likelihood.planning import Plan, Total, make_plan
 from flwr_dplmdc.learning.likelihood.quality import held_out_scores
+from flwr_dplmdc.learning.likelihood.schedule import Round, Schedule
 from flwr_dplmdc.learning.likelihood.settings import LikelihoodSettings
-from flwr_dplmdc.learning.likelihood.tuner import DEFAULT_ROUNDS, Tuner
+from flwr_dplmdc.learning.likelihood.site_learner import boosted_predictor
+from flwr_dplmdc.learning.likelihood.tuner import Tuner
 
 if TYPE_CHECKING:
     from flwr_dplmdc.federation.server.network import Network
-    from flwr_dplmdc.federation.server.strategy import Scores
+    from flwr_dplmdc.federation.server.strategy import Scores, StudyStrategy
 
 SETTINGS = LikelihoodSettings
 RELAXATION = 1.7
@@ -35,15 +36,15 @@ FEWEST_REPEATS, LEAST_REPEATED_SHARE = 3, 0.01
 def learn(network: Network, problem: Problem) -> Fit:
     settings: LikelihoodSettings = problem.settings
     plan, is_linked = _agree(network, problem), network.has_edges
-    design, tuner = plan.design, Tuner(plan, is_linked)
-    most_rounds = problem.max_rounds or DEFAULT_ROUNDS
+    schedule = Schedule(plan, len(network.rows), is_linked, problem.max_rounds)
+    design, tuner = plan.design, schedule.tuner
     gossip = network.gossip(
-        design.zeros(plan.penalties), most_rounds, ConsensusADMM(RELAXATION), WEIGHTS
+        design.zeros(plan.penalties), schedule.most_rounds, ConsensusADMM(RELAXATION), WEIGHTS
     )
-    while gossip.n_rounds < most_rounds and not tuner.has_settled():
-        places = tuner.drop_idle_members()
-        if scores := gossip.round(tasks.IMPROVE, tuner.ask(len(network.rows)), keep=places):
-            tuner.observe(_reported(scores), scores.round)
+    while asked := schedule.next_round(len(network.rows)):
+        scores = _run(gossip, asked)
+        if scores and (batch := schedule.observe(_reported(scores), scores.round)):
+            network.add(batch.to_arrays())
 
     n_sites, zeros = len(network.rows), design.zeros(tuner.penalties)
     if n_sites > 1 and not is_linked:
@@ -54,40 +55,54 @@ def learn(network: Network, problem: Problem) -> Fit:
         mean = {name: (total[name] / total["n_sites"]).astype(np.float32) for name in zeros}
         network.share(design.to_arrays() | prefixed(tasks.MEAN, mean))
     ending = tasks.Ending(
-        **vars(tuner.config(n_sites)),
+        **vars(schedule.final_config(n_sites)),
         class_shares=tuner.class_shares.tolist(),
         settings=asdict(settings),
         seed=int(problem.seed),
-        most_rounds=int(most_rounds),
-        n_sites=n_sites,
+        max_rounds=problem.max_rounds and int(problem.max_rounds),
         is_linked=is_linked,
     )
     total, scores = gossip.finish(tasks.FINISH, ending)
     if scores:
         _reported(scores)
-    mean_model = mean_predictor(stacked_predictor(design, zeros, ending), total)
+    mean_model = mean_predictor(boosted_predictor(design, zeros, ending, schedule.batches), total)
+    trees = mean_model.trees.output if mean_model.trees else np.zeros(0, int)
+    n_trees = np.bincount(design.columns.owner[trees], minlength=len(design.columns))
     return Fit(
         tuner.newcomer.applied(mean_model),
         int(total["n_sites"]),
         converged=tuner.has_settled(),
         settings={
-            "map_size": settings.map_size,
+            "map_size": plan.settings.map_size,
             "bandwidth": settings.bandwidth,
             "folds": design.folds.n_folds,
             "coupling": tuner.is_coupled,
             "joint_decoding": tuner.is_joint,
         },
         chosen=[
-            _chosen(tuner, q, strength) for q, strength in enumerate(plan.correlation_strengths)
+            _chosen(tuner, q, strength) | {"trees": int(n_trees[q])}
+            for q, strength in enumerate(plan.correlation_strengths)
         ],
-        held_out=held_out_scores(total | {"tuned": total["tuned"] + tuner.n_tuned}),
+        held_out=held_out_scores(total | {"tuned": total["tuned"] + schedule.n_tuned}),
         notes=_repeat_notes(plan.n_repeats, int(total["n_rows"])),
         about={"site_variances": ending.site_variances} if any(ending.site_variances) else {},
     )
 
 
+def _run(gossip: StudyStrategy, asked: Round) -> Scores | None:
+    if asked.questions is None:
+        return gossip.round(tasks.IMPROVE, asked.config, asked.keep)
+    arrays: Arrays = {}
+    for name, question in asked.questions.items():
+        arrays |= prefixed(name, question.to_arrays())
+    task = tasks.IMPROVE_AND_GROW if asked.improves else tasks.GROW
+    return gossip.round(task, asked.config, asked.keep, arrays=arrays, mixes=asked.improves)
+
+
 def _reported(scores: Scores) -> Arrays:
-    scores.report_loss(scores.total["loss"].sum() / max(scores.total["cells"].sum(), 1))
+    prefix = "trees_" * ("trees_loss" in scores.total)
+    loss, n_cells = (scores.total[prefix + name].sum() for name in ("loss", "cells"))
+    scores.report_loss(loss / max(n_cells, 1))
     return scores.total
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from flwr_dplmdc.federation.protocol import NoSettings, Release, Task, To
+from flwr_dplmdc.federation.protocol import COARSE_TOTAL, NoSettings, Release, Task, To
 from flwr_dplmdc.federation.tasks import BLURRED, FINISH_RELEASES, SKETCHES, THINNED
+from flwr_dplmdc.learning.likelihood.boosting.questions import BINS, LEAVES
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig
 from flwr_dplmdc.learning.likelihood.quality import SUMS
-from flwr_dplmdc.learning.noise import PRODUCT_NOISE
+from flwr_dplmdc.learning.noise import PRODUCT_NOISE, RESIDUAL_NOISE, RESIDUAL_STEP
 
 _NOISY = f"{BLURRED}, and {PRODUCT_NOISE} of a row's squared length on each product"
 
@@ -23,8 +24,7 @@ class Ending(RoundConfig):
     class_shares: list[float]
     settings: dict  # LikelihoodSettings
     seed: int
-    most_rounds: int
-    n_sites: int
+    max_rounds: int | None
     is_linked: bool
 
 
@@ -84,6 +84,19 @@ IMPROVE = Task(
         SKETCHES,
     ),
 )
+_TREES = (
+    Release(
+        (BINS, LEAVES),
+        To.TOTAL,
+        "the sums of its residuals in the growing trees' leaves, by bins of some features",
+        f"{BLURRED}, each residual rounded at random to {RESIDUAL_STEP}, and {RESIDUAL_NOISE} of "
+        "the largest residual on each sum",
+        COARSE_TOTAL,
+    ),
+    Release(("trees_*",), To.TOTAL, "losses on held-out cells, with the trees", BLURRED),
+)
+GROW = Task("grow trees", RoundConfig, (*_TREES, SKETCHES))
+IMPROVE_AND_GROW = Task("improve and grow trees", RoundConfig, (*IMPROVE.releases, *_TREES))
 AVERAGE = Task(
     "average",
     NoSettings,
@@ -101,4 +114,4 @@ FINISH = Task(
         ),
     ),
 )
-TASKS = (DESCRIBE, MEASURE_MAPS, IMPROVE, AVERAGE, FINISH)
+TASKS = (DESCRIBE, MEASURE_MAPS, IMPROVE, IMPROVE_AND_GROW, GROW, AVERAGE, FINISH)

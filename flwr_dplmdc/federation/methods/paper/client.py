@@ -20,7 +20,7 @@ LONGEST_STABLE_STEP = 1.8
 class Learner:
     """What follows from the rows and the basis alone is computed when first needed."""
 
-    def __init__(self, rows: Rows, shared: Arrays) -> None:
+    def __init__(self, rows: Rows, shared: Arrays, additions: list[Arrays]) -> None:
         self._rows, self._basis = rows, FourierBasis.from_arrays(shared)
         self._codes = coding.encode(rows.candidates, rows.columns)
         self._known = coding.informative(rows.candidates, rows.columns)

@@ -1,0 +1,114 @@
+"""The server's side of boosting. Stages begin in every round, and grow side by side.
+
+Each level of a stage takes one total, and its leaves' values one more. All are sums of the newest
+residuals, so only a tree's first splits are out of date by the time that it is finished.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flwr_dplmdc.learning.likelihood.boosting.questions import BINS, LEAVES, Question
+from flwr_dplmdc.learning.likelihood.boosting.splits import best_splits, draw_bins, newton_step
+from flwr_dplmdc.learning.likelihood.planning import Plan
+from flwr_dplmdc.learning.trees import Trees
+
+# The first stages are shallow, so that it soon shows whether trees pay.
+FIRST_DEPTH, DEEPEST = 4, 8
+# The part of a Newton step that one round's stages take together.
+RATE = 0.6
+STAGES_A_ROUND = 2
+# A leaf is looked into only if its residuals of each sign add up to this: those of several rows.
+LEAST_RESIDUAL = 2.0
+# The most numbers in a round's histograms, in all and for each row of the average site.
+MOST_NUMBERS, NUMBERS_A_ROW = 180_000, 200
+
+
+@dataclass(eq=False)
+class _Stage:
+    trees: Trees
+    levels_left: int
+    leaves: np.ndarray  # those that may be split
+    sums: np.ndarray  # (those leaves, 2)
+
+
+class Grower:
+    def __init__(self, plan: Plan, delay: int) -> None:
+        """``delay`` is the number of rounds from a question to the next that follows from it."""
+        design, columns = plan.design, plan.design.columns
+        self._plan, self._delay, self._outputs = plan, delay, design.tree_outputs
+        self._rng = np.random.default_rng([design.folds.seed, 1])
+        self._most_numbers = min(MOST_NUMBERS, NUMBERS_A_ROW * plan.rows_a_site)
+        self._n_copies = STAGES_A_ROUND if design.folds.n_folds == 1 else 1
+        owner = columns.owner[self._outputs // design.folds.n_folds]
+        # Of two classes only one has trees, which take the other's step too.
+        self._rates = RATE / self._n_copies * (1 + (np.array(columns.class_counts)[owner] == 2))
+        self._root_sums = np.full((len(self._outputs), 2), 1e6)
+        self._ready: list[_Stage] = []
+        self._asked: dict[tuple[int, str], tuple[Question, list[_Stage]]] = {}
+        self._n_rounds = 0
+
+    def ask(self, round_number: int, rounds_left: int) -> dict[str, Question]:
+        """Begin the stages that can still be finished, and ask about all that await no answer."""
+        in_time = rounds_left // self._delay - 1
+        levels = min(FIRST_DEPTH + self._n_rounds // 2, DEEPEST, in_time)
+        self._n_rounds += 1
+        roots = Trees.leaves(self._outputs)
+        new = [_Stage(roots, levels, roots.root, self._root_sums) for _ in range(self._n_copies)]
+        stages, self._ready = self._ready + (new if levels > 1 else []), []
+        stages.sort(key=lambda stage: -stage.trees.depth.max())
+        features, cuts = draw_bins(self._plan.histogram, self._plan.relevance, self._rng)
+        self._keep_best_leaves(stages, self._most_numbers // (2 * len(cuts)))
+
+        questions = {}
+        if growing := [stage for stage in stages if len(stage.leaves)]:
+            questions[BINS] = Question(*_joined(growing), features, cuts)
+            self._asked[round_number, BINS] = questions[BINS], growing
+        if grown := [stage for stage in stages if not len(stage.leaves)]:
+            for stage in grown:
+                stage.leaves = np.flatnonzero(stage.trees.left == np.arange(len(stage.trees.left)))
+            questions[LEAVES] = Question.of_totals(*_joined(grown))
+            self._asked[round_number, LEAVES] = questions[LEAVES], grown
+        return questions
+
+    def observe(self, total: Mapping[str, np.ndarray], round_number: int) -> Trees | None:
+        """Take in a round's sums, and return any trees that they finish."""
+        if asked := self._asked.pop((round_number, BINS), None):
+            self._split(*asked, total[BINS])
+        if not (asked := self._asked.pop((round_number, LEAVES), None)):
+            return None
+        (question, stages), sums = asked, total[LEAVES][0]
+        trees = question.trees
+        tree = trees.owner[question.leaves] % len(self._outputs)
+        self._root_sums = np.transpose([np.bincount(tree, own) for own in sums]) / len(stages)
+        value = np.zeros_like(trees.value)
+        value[question.leaves] = self._rates[tree] * newton_step(sums)
+        return replace(trees, value=value)
+
+    def _split(self, question: Question, stages: list[_Stage], sums: np.ndarray) -> None:
+        found, start = best_splits(question, sums, self._rng), 0
+        for stage in stages:
+            own = np.flatnonzero(found.gain[start : start + len(stage.leaves)] > 0)
+            places, n_old = own + start, len(stage.trees.left)
+            start += len(stage.leaves)
+            split = stage.leaves[own], found.feature[places], found.threshold[places]
+            stage.trees, stage.levels_left = stage.trees.split(*split), stage.levels_left - 1
+            stage.leaves = np.arange(n_old, len(stage.trees.left))
+            stage.sums = found.children[places].reshape(-1, 2)
+        self._ready += stages
+
+    def _keep_best_leaves(self, stages: list[_Stage], n_leaves: int) -> None:
+        """Keep the leaves that have most to gain: those with much residual of both signs."""
+        promise = [stage.sums.min(axis=1) * (stage.levels_left > 0) for stage in stages]
+        ordered = np.sort(np.concatenate([[], *promise]))[::-1]
+        least = max(LEAST_RESIDUAL, ordered[:n_leaves].min(initial=np.inf))
+        for stage, own in zip(stages, promise, strict=True):
+            stage.leaves = stage.leaves[own >= least]
+
+
+def _joined(stages: list[_Stage]) -> tuple[Trees, np.ndarray]:
+    """Return the stages in one table, and their leaves' places in it."""
+    trees = Trees.join([stage.trees for stage in stages])
+    starts = trees.root[:: len(stages[0].trees)]
+    return trees, np.concatenate([s.leaves + at for s, at in zip(stages, starts, strict=True)])

@@ -1,0 +1,80 @@
+"""What the server asks about the trees that are growing, and a site's sums in answer.
+
+A *stage* is one tree for each output, and an output is one class's logit in one fold.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from flwr_dplmdc.learning.chunks import row_chunks
+from flwr_dplmdc.learning.trees import LAST_CODE, Trees
+
+BINS, LEAVES = "tree_bins", "tree_leaves"  # a round's two questions
+ENTRIES_AT_ONCE = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """The residuals that are not zero, each of one row in one of a stage's trees."""
+
+    tree: np.ndarray
+    row: np.ndarray
+    size: np.ndarray
+    is_negative: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """For some leaves of whole stages: the residuals' sums in each bin of some features."""
+
+    trees: Trees  # the deepest stage first
+    leaves: np.ndarray
+    features: np.ndarray
+    cuts: np.ndarray  # each bin's last code, feature after feature
+
+    @classmethod
+    def of_totals(cls, trees: Trees, leaves: np.ndarray) -> Self:
+        return cls(trees, leaves, np.zeros(1, np.intp), np.array([LAST_CODE], np.uint8))
+
+    @property
+    def bin_ends(self) -> np.ndarray:
+        return np.flatnonzero(self.cuts == LAST_CODE) + 1
+
+    def answer(self, residuals: Residuals, codes: np.ndarray, stage_size: int) -> np.ndarray:
+        """Return (bins, 2, leaves) sums: of the positive residuals, and of the others' sizes."""
+        roots = self.trees.root.reshape(-1, stage_size)
+        depths = self.trees.depth.reshape(roots.shape).max(axis=1)
+        n_leaves, slots = len(self.leaves), np.full(len(self.trees.left), -1)
+        slots[self.leaves] = np.arange(n_leaves)
+        sums = np.zeros((len(self.cuts), 2 * n_leaves), np.float32)
+        ends = self.bin_ends
+        blocks = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
+        starts = [
+            (2 * n_leaves * self.cuts[block].searchsorted(np.arange(LAST_CODE + 1))).take(
+                codes[:, f]
+            )
+            for f, block in zip(self.features, blocks, strict=True)
+        ]
+        for part in row_chunks(len(residuals.row), ENTRIES_AT_ONCE // len(roots)):
+            nodes = roots.take(residuals.tree[part], axis=1)
+            found = slots.take(self.trees.descend(nodes, depths, codes, residuals.row[part]))
+            is_asked = found >= 0
+            entries = is_asked.nonzero()[1] + part.start
+            cells = found[is_asked] + n_leaves * residuals.is_negative.take(entries)
+            rows, sizes = residuals.row.take(entries), residuals.size.take(entries)
+            for start, block in zip(starts, blocks, strict=True):
+                places, own = start.take(rows), sums[block].reshape(-1)
+                places += cells
+                own += np.bincount(places, sizes, len(own))
+        return sums.reshape(len(self.cuts), 2, n_leaves)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        own = {"leaves": self.leaves.astype(np.int32), "features": self.features, "cuts": self.cuts}
+        return self.trees.to_arrays() | own
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(Trees.from_arrays(arrays), arrays["leaves"], arrays["features"], arrays["cuts"])

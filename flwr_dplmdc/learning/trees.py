@@ -1,0 +1,140 @@
+"""Decision trees in one table of nodes, which read each feature as a byte: its place on a grid."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from flwr_dplmdc.learning.chunks import row_chunks
+from flwr_dplmdc.learning.scaling import N_BINS, Scaling
+
+LAST_CODE = 255
+NODES_IN_CACHE = 2**15
+TREES_AT_ONCE = 256
+_TYPES = {"threshold": np.uint8, "value": np.float32}
+
+
+def grid_codes(scaling: Scaling, features: np.ndarray) -> np.ndarray:
+    """Return each cell's grid position in half steps. A blank takes the middle of the grid."""
+    codes = np.empty(features.shape, np.uint8)
+    for rows in row_chunks(len(features)):
+        position = scaling.grid_position(features[rows])
+        position[np.isnan(position)] = N_BINS / 2
+        codes[rows] = np.minimum(2 * position, LAST_CODE)
+    return codes
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """A row goes from a node to its ``left`` child, or above the ``threshold`` to the next node.
+
+    A leaf is its own left child, and has a threshold that no code is above.
+    """
+
+    root: np.ndarray  # (trees,)
+    output: np.ndarray  # the score that each tree adds to
+    depth: np.ndarray
+    feature: np.ndarray  # (nodes,)
+    threshold: np.ndarray
+    left: np.ndarray
+    value: np.ndarray
+
+    @classmethod
+    def leaves(cls, outputs: np.ndarray) -> Self:
+        """Return a tree of one leaf for each output."""
+        each, zeros = np.arange(len(outputs)), np.zeros(len(outputs), np.intp)
+        thresholds = np.full(len(outputs), LAST_CODE, np.uint8)
+        return cls(each, outputs, zeros, zeros, thresholds, each, zeros.astype(np.float32))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        starts = np.cumsum([0, *(len(part.left) for part in parts)])
+        moved = [
+            replace(part, root=part.root + start, left=part.left + start)
+            for part, start in zip(parts, starts, strict=False)
+        ]
+        return cls(*(np.concatenate([getattr(p, f.name) for p in moved]) for f in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.root)
+
+    @cached_property
+    def owner(self) -> np.ndarray:
+        """The tree that each node belongs to."""
+        owner, nodes = np.zeros(len(self.left), np.intp), self.root
+        owner[nodes] = np.arange(len(self))
+        for _ in range(self.depth.max(initial=0)):
+            nodes = nodes[self.left[nodes] != nodes]
+            children = self.left[nodes, None] + np.arange(2)
+            owner[children], nodes = owner[nodes, None], children.ravel()
+        return owner
+
+    def split(self, nodes: np.ndarray, features: np.ndarray, thresholds: np.ndarray) -> Self:
+        """Give two children, at the table's end, to some of the deepest leaves."""
+        n_old, new = len(self.left), self.leaves(np.zeros(2 * len(nodes), np.intp))
+        grown, depth = self.join([self, new]), self.depth.copy()
+        grown.feature[nodes], grown.threshold[nodes] = features, thresholds
+        grown.left[nodes] = n_old + 2 * np.arange(len(nodes))
+        depth[self.owner[nodes]] += 1
+        grown = replace(grown, root=self.root, output=self.output, depth=depth)
+        vars(grown)["owner"] = np.concatenate([self.owner, self.owner[nodes].repeat(2)])
+        return grown
+
+    def rescaled(self, factors: np.ndarray) -> Self:
+        """Multiply each tree by its factor, and drop those that then add nothing."""
+        value = (self.value * factors[self.owner]).astype(np.float32)
+        is_kept = np.bincount(self.owner, value != 0, len(self)) > 0
+        nodes = is_kept[self.owner]
+        place = nodes.cumsum() - 1
+        by_tree = place[self.root[is_kept]], self.output[is_kept], self.depth[is_kept]
+        by_node = self.feature[nodes], self.threshold[nodes], place[self.left[nodes]], value[nodes]
+        return type(self)(*by_tree, *by_node)
+
+    def descend(
+        self, nodes: np.ndarray, depths: np.ndarray, codes: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        """Move (trees, rows) ``nodes`` down to leaves, in place. The deepest trees come first."""
+        flat, starts = codes.ravel(), rows * codes.shape[1]
+        for level in range(depths.max(initial=0)):
+            moving = nodes[: np.count_nonzero(depths > level)]
+            places = self.feature.take(moving)
+            places += starts
+            is_above = flat.take(places) > self.threshold.take(moving)
+            np.add(self.left.take(moving), is_above, out=moving)
+        return nodes
+
+    def scores(self, codes: np.ndarray, n_outputs: int, dtype: type = np.float32) -> np.ndarray:
+        """Return the (outputs, rows) sums of the leaves that the rows fall in."""
+        scores: np.ndarray = np.zeros((n_outputs, len(codes)), dtype)
+        order, each = np.argsort(-self.depth, kind="stable"), np.arange(len(codes))
+        for part in row_chunks(len(self), max(TREES_AT_ONCE, NODES_IN_CACHE // (len(codes) + 1))):
+            trees = order[part]
+            adds_to = (np.arange(n_outputs)[:, None] == self.output[trees]).astype(dtype)
+            for rows in row_chunks(len(codes), NODES_IN_CACHE // len(trees)):
+                nodes = self.root[trees, None].repeat(rows.stop - rows.start, axis=1)
+                leaves = self.descend(nodes, self.depth[trees], codes, each[rows])
+                scores[:, rows] += adds_to @ self.value.take(leaves).astype(dtype, copy=False)
+        return scores
+
+    def fit_within(self, n_features: int, n_outputs: int) -> bool:
+        """Tell whether a table from a file can be followed."""
+        n_nodes = len(self.left)
+        right = self.left + (self.threshold < LAST_CODE)
+        bounded = (self.root, n_nodes), (self.output, n_outputs), (self.depth, 64)
+        bounded_by_node = (self.feature, n_features), (self.left, n_nodes), (right, n_nodes)
+        return (
+            {own.shape for own, _ in bounded} == {(len(self),)}
+            and {self.feature.shape, self.threshold.shape, self.value.shape} == {(n_nodes,)}
+            and all(((own >= 0) & (own < end)).all() for own, end in (*bounded, *bounded_by_node))
+            and bool(np.isfinite(self.value).all())
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        names = [field.name for field in fields(self)]
+        return {name: getattr(self, name).astype(_TYPES.get(name, np.int32)) for name in names}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(*(arrays[f.name].astype(_TYPES.get(f.name, np.intp)) for f in fields(cls)))
