@@ -73,6 +73,12 @@ def blur(
         for cells, own in zip(features.T, draws.T, strict=True):
             _, first, same = np.unique(persons + 1j * np.nan_to_num(cells), True, True)
             own[:] = own[first][same]
+    # A value that is common at the site too shows nobody, and trees need it exact.
+    people = features if persons is None else features[np.unique(persons, return_index=True)[1]]
+    for feature in np.flatnonzero(is_common.any(axis=1)):
+        held, counts = np.unique(people[:, feature], return_counts=True)
+        common = held[counts >= max(COMMON_SHARE * len(people), min_count**2)]
+        draws[np.isin(features[:, feature], common), feature] = 0.5
     blurred = np.empty(features.shape)
     factors = np.sqrt(CROWD / np.maximum(crowds, CROWD))[:, None]
     for rows in row_chunks(len(features)):
@@ -81,6 +87,7 @@ def blur(
         # Of all noise with one variance, an even spread leaves a best guess the least chance.
         even = (draws[rows] - 0.5) * 12**0.5
         blurred[rows] = cells + widths[each, places] * factors[rows] * even
+    blurred[:, scaling.coded] = features[:, scaling.coded]
     return blurred
 
 

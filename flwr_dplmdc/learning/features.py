@@ -6,10 +6,10 @@ from typing import Literal, cast
 
 import numpy as np
 
-from flwr_dplmdc.learning.scaling import Ranks, Scaling
+from flwr_dplmdc.learning.scaling import MAX_STANDARD_SCORE, Ranks, Scaling
 
-View = Literal["standard", "rank"]
-Activation = Literal["identity", "cos", "tanh", "gaussian"]
+View = Literal["standard", "rank", "levels"]
+Activation = Literal["identity", "cos", "tanh", "gaussian", "none"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,8 @@ class FeatureMap:
     """``activation(x @ projection + offset)``, x being the standard scores or the ranks.
 
     "gaussian" is ``exp(-sum(offset * (x - centre)²))``: the projection's columns are the centres,
-    and the offset holds one weight for each input.
+    and the offset holds one weight for each input. "none" passes on the sparse indicators of the
+    view "levels", and its projection has no rows.
     """
 
     view: View
@@ -30,6 +31,8 @@ class FeatureMap:
         return self.projection.shape[1]
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        if self.activation == "none":
+            return inputs
         if self.activation == "gaussian":
             values = (2 * self.offset * inputs) @ self.projection
             values -= (np.square(inputs) @ self.offset)[:, None]
@@ -54,7 +57,15 @@ def gaussian_map(view: View, centres: np.ndarray, width: float | np.ndarray) -> 
     return FeatureMap(view, "gaussian", centres.T.astype(np.float32), weights)
 
 
+def level_map(n_levels: int) -> FeatureMap:
+    return FeatureMap(
+        "levels", "none", np.zeros((0, n_levels), np.float32), np.zeros(0, np.float32)
+    )
+
+
 def scale(view: View, scaling: Scaling, features: np.ndarray) -> np.ndarray:
+    if view == "levels":
+        return scaling.indicators(features)
     return scaling.rank(features) if view == "rank" else scaling.standardise(features)
 
 
@@ -74,11 +85,14 @@ def maps_to_arrays(maps: Sequence[FeatureMap], scaling: Scaling) -> dict[str, np
     arrays = {
         "mean": scaling.mean,
         "scale": scaling.scale,
+        "limit": np.array(scaling.limit),
         "views": np.array([each.view for each in maps], dtype=str),
         "activations": np.array([each.activation for each in maps], dtype=str),
     }
     if scaling.ranks is not None:
         arrays |= {"rank_grid": scaling.ranks.grid, "rank_table": scaling.ranks.table}
+    if scaling.levels is not None:
+        arrays["levels"] = scaling.levels
     for i, each in enumerate(maps):
         arrays |= {f"projection_{i}": each.projection, f"offset_{i}": each.offset}
     return arrays
@@ -96,4 +110,5 @@ def maps_from_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[tuple[FeatureMap
         for i, (view, activation) in enumerate(kinds)
     )
     ranks = Ranks(arrays["rank_grid"], arrays["rank_table"]) if "rank_table" in arrays else None
-    return maps, Scaling(arrays["mean"], arrays["scale"], ranks)
+    limit = float(arrays.get("limit", MAX_STANDARD_SCORE))
+    return maps, Scaling(arrays["mean"], arrays["scale"], ranks, limit, arrays.get("levels"))

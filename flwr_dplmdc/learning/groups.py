@@ -127,6 +127,9 @@ def _chance_copies(features: np.ndarray, scaling: Scaling, histogram: np.ndarray
         sums[rows] = (
             logs[each, np.where(is_filled, places, 0).astype(np.intp)] * is_filled
         ) @ weights
+    for levels in features[:, scaling.coded].T:
+        _, level, counts = np.unique(levels, return_inverse=True, return_counts=True)
+        sums += np.log(counts[level] / len(levels)) / 2
     return totals.max() * np.exp(sums)
 
 

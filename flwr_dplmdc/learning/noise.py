@@ -15,7 +15,7 @@ from flwr_dplmdc.learning.scaling import moments
 
 MOMENT_NOISE = 0.3  # of what the furthest cell adds
 PRODUCT_NOISE = 0.005  # of the mean row's squared length
-# A residual is at most 1. It is rounded to whole steps, and a sum of them has this much noise.
+# A residual is rounded to whole steps. A sum of them has this much of the largest one as noise.
 RESIDUAL_STEP, RESIDUAL_NOISE = 0.25, 0.5
 LEFT_OUT = 0.1  # the share of cells that a count leaves out
 
@@ -78,9 +78,9 @@ class Noise:
         """
         return self.strength * PRODUCT_NOISE * row_product / max(n_sites - 1, 1) ** 0.5
 
-    def on_histograms(self, purpose: str, sums: np.ndarray, n_sites: int) -> np.ndarray:
-        """Add a site's share of the noise on sums of residuals."""
-        return self.add(purpose, sums, self.strength * RESIDUAL_NOISE / max(n_sites - 1, 1) ** 0.5)
+    def on_residuals(self, largest: float, n_sites: int) -> float:
+        """Return a site's share of the noise on sums of residuals, as `deviation` does."""
+        return self.strength * RESIDUAL_NOISE * largest / max(n_sites - 1, 1) ** 0.5
 
     def add(self, purpose: str, values: np.ndarray, deviation: float) -> np.ndarray:
         if not deviation:

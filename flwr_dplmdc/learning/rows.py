@@ -7,7 +7,7 @@ import numpy as np
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.groups import Groups, Identifiers, find_groups
 from flwr_dplmdc.learning.noise import NO_NOISE, Noise
-from flwr_dplmdc.learning.scaling import Scaling, better_counts, moments
+from flwr_dplmdc.learning.scaling import Scaling, better_counts, moments, tamed
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,17 +32,18 @@ class LocalRows:
     candidates: np.ndarray
     columns: Columns
     identifiers: Identifiers
+    levels: np.ndarray  # as in `Scaling`
 
     def on_their_own(self, n_features: int | None = None, groups: Groups | None = None) -> Rows:
         """Return the first features, scaled and grouped as if there were no other site."""
         features, labels = self.features[:, :n_features], (self.candidates, self.columns)
-        scaling, histogram = own_scaling(features)
+        scaling, histogram = own_scaling(features, self.levels[:n_features])
         groups = groups or find_groups(features, *labels, self.identifiers, scaling, histogram)
         return Rows(features, *labels, groups, scaling, histogram)
 
 
-def own_scaling(features: np.ndarray) -> tuple[Scaling, np.ndarray]:
+def own_scaling(features: np.ndarray, levels: np.ndarray) -> tuple[Scaling, np.ndarray]:
     """Return the scaling, with ranks, and the histogram of these rows alone."""
-    scaling = Scaling.from_moments(moments(features))
+    scaling = Scaling.from_moments(moments(tamed(features))).for_tamed(levels)
     both = scaling.histogram(features)
     return scaling.with_ranks(both), better_counts(both)

@@ -2,19 +2,41 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from flwr_dplmdc.learning.chunks import row_chunks
+from flwr_dplmdc.learning.chunks import row_chunks, sample_rows
 
 # Ranks come from counts on a shared grid, because a quantile would be some row's value. A grid is
 # even in asinh(focus * (x - centre)) from -end to end. Each feature takes the better of two: one
 # that is fine near the mean, and a logarithmic one for skewed features and wild outliers.
 N_BINS = 128
 CENTRAL_FOCUS, CENTRAL_END = 2.0, 5.0  # the focus is per standard deviation
-LOG_FOCUS, LOG_END = 1e10, 28.0  # per root mean square
+LOG_FOCUS, LOG_END = 1e8, 28.0  # per root mean square
 MAX_STANDARD_SCORE = 1e4
+# A value is wild this many median absolute deviations out, about 20 standard deviations.
+WILD_DEVIATIONS, WILD_SCORE = 30.0, 20.0
+SAMPLED_ROWS = 1024
+
+
+def tamed(features: np.ndarray) -> np.ndarray:
+    """Pull in the wild cells, such as a -9999 for "unknown", which would rule any moment.
+
+    The medians are over distinct values, so that a sparse column's few values are not all wild.
+    """
+    values = np.sort(features[sample_rows(len(features), SAMPLED_ROWS)[0]], axis=0)
+    values[1:][values[1:] == values[:-1]] = np.nan
+    n_distinct = np.count_nonzero(~np.isnan(values), axis=0)
+
+    def median(of: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(np.sort(of, axis=0), n_distinct[None] // 2, axis=0)[0]
+
+    centre = median(values)
+    reach = np.where(n_distinct > 2, WILD_DEVIATIONS * median(np.abs(values - centre)), np.nan)
+    lowest, highest = np.fmax(centre - reach, -np.inf), np.fmin(centre + reach, np.inf)
+    is_wild = (np.fmin.reduce(features) < lowest) | (np.fmax.reduce(features) > highest)
+    return features.clip(lowest, highest) if is_wild.any() else features
 
 
 def moments(features: np.ndarray) -> dict[str, np.ndarray]:
@@ -40,11 +62,16 @@ class Ranks:
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Standard scores and, once a histogram is known, ranks. A blank cell scores 0."""
+    """Standard scores and, once a histogram is known, ranks. A blank cell scores 0.
+
+    So does a feature with ``levels``, which holds a category's number. Only `indicators` reads it.
+    """
 
     mean: np.ndarray
     scale: np.ndarray
     ranks: Ranks | None = None
+    limit: float = MAX_STANDARD_SCORE
+    levels: np.ndarray | None = None  # each feature's number of them, or 0
 
     @classmethod
     def from_moments(cls, total: Mapping[str, np.ndarray]) -> Self:
@@ -56,9 +83,33 @@ class Scaling:
         varies = variance > 1e-24 * mean_square
         return cls(mean, np.where(varies, np.sqrt(variance), np.inf))
 
+    def for_tamed(self, levels: np.ndarray) -> Self:
+        """Return the scaling for moments of `tamed` features, which pulls in new wild cells too."""
+        if not levels.any():
+            return replace(self, limit=WILD_SCORE)
+        mean, scale = np.where(levels, 0, self.mean), np.where(levels, np.inf, self.scale)
+        return replace(self, mean=mean, scale=scale, limit=WILD_SCORE, levels=levels)
+
+    @property
+    def coded(self) -> np.ndarray:
+        """The features that hold a category's number."""
+        return np.zeros(0, np.intp) if self.levels is None else np.flatnonzero(self.levels)
+
+    def indicators(self, features: np.ndarray) -> Any:
+        """Return the sparse (rows, all levels) indicators of the coded features."""
+        from scipy.sparse import csr_array
+
+        assert self.levels is not None
+        counts = self.levels[self.coded]
+        places = features[:, self.coded] + (counts.cumsum() - counts)
+        is_filled = ~np.isnan(places)
+        ends = np.append(0, is_filled.sum(axis=1).cumsum())
+        cells = np.ones(ends[-1], np.float32), places[is_filled].astype(np.int32), ends
+        return csr_array(cells, (len(features), counts.sum()))
+
     def standardise(self, features: np.ndarray) -> np.ndarray:
         scores = (features - self.mean) / self.scale
-        scores = scores.clip(-MAX_STANDARD_SCORE, MAX_STANDARD_SCORE).astype(np.float32)
+        scores = scores.clip(-self.limit, self.limit).astype(np.float32)
         scores[np.isnan(scores)] = 0
         return scores
 
@@ -91,14 +142,17 @@ class Scaling:
         """Return centred ranks, of variance 1 for a feature without ties. A blank cell gets 0."""
         if self.ranks is None:
             raise ValueError("ranks need a histogram: call with_ranks first")
+        return self.interpolate(self.ranks.table, features, 0)
+
+    def interpolate(self, table: np.ndarray, features: np.ndarray, blank: float) -> np.ndarray:
+        """Look each cell up in a (features, grid points) table."""
         position = self.grid_position(features)
         below = np.fmin(np.floor(position), N_BINS - 1)
-        cells = below.astype(np.intp) + _table_starts(position.shape[1])
-        table = self.ranks.table.ravel()
-        low = table.take(cells)
-        ranks = low + (position - below) * (table[1:].take(cells) - low)
-        ranks[np.isnan(ranks)] = 0
-        return ranks
+        cells, flat = below.astype(np.intp) + _table_starts(position.shape[1]), table.ravel()
+        low = flat.take(cells)
+        values = low + (position - below) * (flat[1:].take(cells) - low)
+        values[np.isnan(values)] = blank
+        return values
 
     def grid_position(self, features: np.ndarray) -> np.ndarray:
         """Return where each cell lies on its feature's grid, from 0 to N_BINS; NaN if blank."""

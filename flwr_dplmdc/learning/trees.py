@@ -1,4 +1,4 @@
-"""Decision trees in one table of nodes, which read each feature as a byte: its place on a grid."""
+"""Decision trees in one table of nodes, which read each feature as a byte: its code."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -11,18 +11,26 @@ from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.scaling import N_BINS, Scaling
 
 LAST_CODE = 255
+# The part of the codes that is spread evenly over a feature's grid, so that rare values get some.
+EVEN_PART = 0.35
 NODES_IN_CACHE = 2**15
 TREES_AT_ONCE = 256
 _TYPES = {"threshold": np.uint8, "value": np.float32}
 
 
+def code_table(scaling: Scaling) -> np.ndarray:
+    """Return the code at each (feature, grid point). It rises mostly with the rank."""
+    assert scaling.ranks is not None
+    even = np.linspace(0, 1, N_BINS + 1, dtype=np.float32)
+    shares = scaling.ranks.table / 12**0.5 + 0.5
+    return (LAST_CODE + 0.99) * ((1 - EVEN_PART) * shares + EVEN_PART * even)
+
+
 def grid_codes(scaling: Scaling, features: np.ndarray) -> np.ndarray:
-    """Return each cell's grid position in half steps. A blank takes the middle of the grid."""
-    codes = np.empty(features.shape, np.uint8)
+    """Return each cell's code. A blank takes the middle one."""
+    codes, table = np.empty(features.shape, np.uint8), code_table(scaling)
     for rows in row_chunks(len(features)):
-        position = scaling.grid_position(features[rows])
-        position[np.isnan(position)] = N_BINS / 2
-        codes[rows] = np.minimum(2 * position, LAST_CODE)
+        codes[rows] = scaling.interpolate(table, features[rows], LAST_CODE // 2)
     return codes
 
 

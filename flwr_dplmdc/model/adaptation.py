@@ -57,7 +57,8 @@ def adapt_model(model: Model, table: Table, group: str = "", ignore: tuple[str, 
     is_by_name = feature_columns(table, schema) == [table.find(f.name) for f in schema.features]
     wider = with_own_features(schema, profile, values, options) if is_by_name else schema
     identifiers = Identifiers(*site_identifiers(table, schema, values))
-    rows = LocalRows(encode_features(table, wider), candidates, columns, identifiers)
+    features, levels = encode_features(table, wider), np.array(wider.levels)
+    rows = LocalRows(features, candidates, columns, identifiers, levels)
 
     base, groups = _with_logits(model.predictor), rows.on_their_own(schema.n_encoded).groups
     shared = Tested.untuned(base, base.scores(rows.features[:, : base.n_inputs]).T)

@@ -168,6 +168,8 @@ def _require_match(schema: Schema, predictor: Predictor, n_inputs: int) -> None:
         (predictor.scaling.scale.shape, (n_inputs,)),
         (predictor.intercept.shape, (n_classes,)),
     ]
+    levels = np.zeros(n_inputs) if predictor.scaling.levels is None else predictor.scaling.levels
+    shapes.append((tuple(levels), tuple(schema.levels[:n_inputs])))
     if predictor.coupling is not None:
         shapes.append((predictor.coupling.shape, (n_classes, n_classes)))
     known = predictor.link in get_args(Link)

@@ -39,8 +39,8 @@ class Labels:
 def encode_features(table: Table, schema: Schema) -> np.ndarray:
     """Return (rows, ``schema.n_encoded``): numbers with NaN for a blank, categories one-hot.
 
-    An absent column is blank. A blank or unknown category is all zeros. The result may be a
-    read-only view of the table.
+    An absent column is blank. A blank or unknown category is all zeros, or NaN if it is coded.
+    The result may be a read-only view of the table.
     """
     columns = feature_columns(table, schema)
     if (numbers := _numeric_block(table, schema, columns)) is not None:
@@ -54,6 +54,9 @@ def encode_features(table: Table, schema: Schema) -> np.ndarray:
         elif feature.kind != "category":
             encoded[:, start] = np.nan if column is None else _quantities(table, column, feature)
             quantities[feature.name] = start
+        elif feature.is_coded:
+            positions = -1 if column is None else _category_positions(table, column, feature)
+            encoded[:, start] = np.where(np.less(positions, 0), np.nan, positions)
         elif column is not None:
             positions = _category_positions(table, column, feature)
             rows = np.flatnonzero(positions >= 0)

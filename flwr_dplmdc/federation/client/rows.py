@@ -18,6 +18,7 @@ from flwr_dplmdc.learning.features import maps_from_arrays
 from flwr_dplmdc.learning.groups import Identifiers, find_groups
 from flwr_dplmdc.learning.noise import Noise
 from flwr_dplmdc.learning.rows import LocalRows, Rows
+from flwr_dplmdc.learning.scaling import tamed
 from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
 
 # With more classes than this, nobody looks for two spellings of the same few.
@@ -40,7 +41,7 @@ def count(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
 
 def sum_moments(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
     shown = _shown(work)
-    sums = shown.noise.moments(shown.features)
+    sums = shown.noise.moments(tamed(shown.features))
     # The sum and the sum of squares of two values give both away.
     enough = sums["count"] >= work.rules.min_count
     return {name: np.where(enough, values, 0) for name, values in sums.items()}
@@ -87,7 +88,8 @@ def local_rows(work: Workspace) -> tuple[LocalRows, Schema]:
     schema = with_own_features(work.schema(), *description(work, greeting), options)
     if schema.n_encoded > features.shape[1]:
         features = encode_features(work.read(), schema)
-    return LocalRows(features, shown.candidates, shown.columns, _identifiers(encoded)), schema
+    labels = shown.candidates, shown.columns
+    return LocalRows(features, *labels, _identifiers(encoded), np.array(schema.levels)), schema
 
 
 def _greeting(work: Workspace) -> Greeting:

@@ -8,7 +8,8 @@ A method is a package of three modules, so that neither side imports the other's
   ``finish(weights, settings, rows, tries_alone) -> SiteFit``, the ``HANDLERS`` that map each
   task to one of its methods, and the task ``FINISH``;
 - ``server`` has ``SETTINGS``, a dataclass of what a user may pin, whose constructor checks the
-  values, and ``learn(network, problem) -> Fit``.
+  values; ``TAKES_CODES``, whether a wide category may be one input and not one a level; and
+  ``learn(network, problem) -> Fit``.
 """
 
 from __future__ import annotations

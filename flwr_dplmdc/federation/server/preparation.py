@@ -44,7 +44,7 @@ def prepare(network: Network, schema: Schema, greeting: tasks.Greeting) -> Prepa
         )
     # Its noise follows from every site's rows, so other rows give other moments.
     exchanges.header.results_id = digest(exchanges.checkpoint.notes["id"], moments["sum"].tolist())
-    scaling = Scaling.from_moments(moments)
+    scaling = Scaling.from_moments(moments).for_tamed(np.array(schema.levels))
     exchanges.supply(protocol.PREPARATION, supply | maps_to_arrays([], scaling))
 
     histogram = network.total(tasks.HISTOGRAM, NoSettings())["histogram"]

@@ -29,7 +29,7 @@ from flwr_dplmdc.federation.settings import StudySettings
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.summary import CellCounts, ColumnSummary, SiteSummary, StudySummary
-from flwr_dplmdc.tables.schema.definition import Schema
+from flwr_dplmdc.tables.schema.definition import Schema, with_codes
 from flwr_dplmdc.tables.schema.site_profile import SiteProfile
 
 T = TypeVar("T")
@@ -71,6 +71,9 @@ def _run(exchanges: Exchanges, settings: StudySettings, progress: Progress) -> S
     schema, notes = _until_done(
         exchanges, lambda _: agree_schema(network, greeting, settings.options)
     )
+    method = load_half(settings.method, "server")
+    if method.TAKES_CODES:
+        schema = replace(schema, features=with_codes(schema.features))
     prepared = _until_done(exchanges, lambda _: prepare(network, schema, greeting))
     # A study that fails before this point fails for its input, and must see that input anew.
     exchanges.checkpoint.is_kept = True
@@ -86,7 +89,7 @@ def _run(exchanges: Exchanges, settings: StudySettings, progress: Progress) -> S
     def learn(is_restart: bool) -> Fit:
         if is_restart:
             require_same_rows(network)
-        return load_half(settings.method, "server").learn(network, problem)
+        return method.learn(network, problem)
 
     fit = _until_done(exchanges, learn)
     progress("deliver", 0, 1)

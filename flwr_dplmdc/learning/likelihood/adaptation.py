@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from flwr_dplmdc.learning.chunks import sample_rows
 from flwr_dplmdc.learning.groups import Groups
 from flwr_dplmdc.learning.likelihood import offsets
 from flwr_dplmdc.learning.likelihood.alone import Training, learn_alone
@@ -15,7 +16,6 @@ from flwr_dplmdc.learning.likelihood.dependence import dependence
 from flwr_dplmdc.learning.likelihood.held_out import N_FOLDS, Folds
 from flwr_dplmdc.learning.likelihood.loss import cell_losses
 from flwr_dplmdc.learning.likelihood.quality import Tested
-from flwr_dplmdc.learning.likelihood.sums import sample_rows
 from flwr_dplmdc.learning.rows import LocalRows, own_scaling
 
 # Beside the network's own variance: each (trust, variance of the offsets) that a site may take.
@@ -44,8 +44,8 @@ class LocalPart:
         shifted = self._shift(shared, variances, OTHER_OFFSETS, EVIDENCE)
         n_shared = shared.predictor.n_inputs
         errors = offsets.residuals(shifted.logits, self._candidates, self._columns)[0]
-        uses_own = self._follows(errors, self._rows.features[:, n_shared:])
-        if not (uses_own or self._follows(errors, self._rows.features[:, :n_shared])):
+        uses_own = self._follows(errors, slice(n_shared, None))
+        if not (uses_own or self._follows(errors, slice(n_shared))):
             return shifted
         rows = self._rows.on_their_own(None if uses_own else n_shared, self._groups)
         settings = replace(self._training.settings, coupling=False, joint_decoding=False)
@@ -115,12 +115,18 @@ class LocalPart:
         mean = (errors * labelled).sum(axis=1) / np.maximum(labelled.sum(axis=1), 1)
         return ((errors - mean[:, None]) * labelled).astype(np.float32)
 
-    def _follows(self, errors: np.ndarray, features: np.ndarray) -> bool:
+    def _follows(self, errors: np.ndarray, inputs: slice) -> bool:
+        sample = sample_rows(len(self._rows.features), TESTED_ROWS)[0]
+        features = self._rows.features[sample, inputs]
         if not features.size:
             return False
-        sample = sample_rows(len(features), TESTED_ROWS)[0]
-        ranks = own_scaling(features[sample])[0].rank(features[sample])
+        scaling = own_scaling(features, self._rows.levels[inputs])[0]
+        ranks = scaling.rank(features)
+        products = ranks @ ranks.T
+        if len(scaling.coded):
+            indicators = scaling.indicators(features)
+            products += (indicators @ indicators.T).toarray()
         scores = dependence(
-            self._centred(errors)[:, sample], ranks, self._groups.take(sample), self._columns
+            self._centred(errors)[:, sample], products, self._groups.take(sample), self._columns
         )
         return bool(scores.max() > DEPENDENCE)

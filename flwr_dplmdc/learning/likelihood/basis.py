@@ -1,10 +1,11 @@
 """A feature map in the eigenbasis of its network-wide covariance, where the metric is diagonal."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.features import FeatureMap
 
 # The other features have a total variance of 1, so a constant this large is hardly penalised.
@@ -53,8 +54,12 @@ class Eigenbasis:
             np.append(variances[kept] / total, INTERCEPT**2).astype(np.float32),
         )
 
-    def __call__(self, mapped: np.ndarray) -> np.ndarray:
-        return mapped @ self.rotation + self.shift
+    def features(self, feature_map: FeatureMap, inputs: np.ndarray) -> np.ndarray:
+        """Return the (rows, features) of a map's scaled inputs."""
+        features = np.empty((len(inputs), len(self.variances)), np.float32)
+        for rows in row_chunks(len(inputs)):
+            features[rows] = feature_map(inputs[rows]) @ self.rotation + self.shift
+        return features
 
     def draw(self, n_points: int, rng: np.random.Generator) -> np.ndarray:
         """Return synthetic (points, features) with the rows' variances."""
@@ -65,6 +70,30 @@ class Eigenbasis:
     def unrotate(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn (classes, features) weights into (map size, classes) weights and an intercept."""
         return self.rotation @ weights.T, weights @ self.shift
+
+
+@dataclass(frozen=True, eq=False)
+class LevelBasis(Eigenbasis):
+    """Sparse indicators, which are nearly uncorrelated as they are. The rotation is a diagonal."""
+
+    @classmethod
+    def from_counts(cls, shares: np.ndarray, weights: np.ndarray) -> Self:
+        """Take each level's share of the rows, and its weight, which is 0 to leave it out."""
+        weights = weights / max(weights @ shares, 1e-6)
+        return cls(
+            np.sqrt(weights).astype(np.float32),
+            np.zeros(0, np.float32),
+            np.append(weights * shares, INTERCEPT**2).astype(np.float32),
+        )
+
+    def features(self, feature_map: FeatureMap, inputs: Any) -> Any:
+        from scipy.sparse import csr_array, hstack
+
+        constant = csr_array(np.full((inputs.shape[0], 1), INTERCEPT, np.float32))
+        return hstack([inputs.multiply(self.rotation), constant], format="csr")
+
+    def unrotate(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (weights[:, :-1] * self.rotation).T, INTERCEPT * weights[:, -1]
 
 
 def kernel_whitening(feature_map: FeatureMap) -> np.ndarray:

@@ -8,13 +8,13 @@ from flwr_dplmdc.learning.likelihood.offsets import dispersion
 
 
 def dependence(
-    errors: np.ndarray, points: np.ndarray, groups: Groups, columns: Columns
+    errors: np.ndarray, products: np.ndarray, groups: Groups, columns: Columns
 ) -> np.ndarray:
     """Return, in standard errors, how far rows that are alike share their residuals.
 
-    It is a U-statistic over pairs of groups, for each column under a linear and a Gaussian kernel.
+    It is a U-statistic over pairs of groups, for each column under a linear and a Gaussian kernel
+    made from the rows' (rows, rows) ``products``.
     """
-    products = points @ points.T
     lengths = products.diagonal()
     gaussian = np.exp((2 * products - lengths - lengths[:, None]) / max(lengths.mean(), 1e-6))
     sizes, freedom = columns.sum(np.square(errors.T)), np.array(columns.class_counts) - 1

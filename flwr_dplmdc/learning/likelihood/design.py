@@ -10,15 +10,14 @@ from typing import Self
 
 import numpy as np
 
-from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.columns import Columns
-from flwr_dplmdc.learning.features import FeatureMap, apply_maps, maps_from_arrays, maps_to_arrays
-from flwr_dplmdc.learning.likelihood.basis import Eigenbasis
+from flwr_dplmdc.learning.features import FeatureMap, maps_from_arrays, maps_to_arrays, scale
+from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, LevelBasis
 from flwr_dplmdc.learning.likelihood.held_out import Folds
 from flwr_dplmdc.learning.scaling import Scaling
 
 Arrays = dict[str, np.ndarray]
-COUPLING = "coupling"
+COUPLING, LEVELS = "coupling", "levels"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +34,11 @@ class Design:
     tree_row_share: float  # of the training rows, that the trees learn from
 
     def features(self, raw_features: np.ndarray) -> Arrays:
-        """Return (rows, features) in each map's basis."""
-        features = {
-            name: np.empty((len(raw_features), len(basis.variances)), np.float32)
-            for name, basis in self.bases.items()
+        """Return (rows, features) in each map's basis. Those of levels are sparse."""
+        views = {
+            v: scale(v, self.scaling, raw_features) for v in {m.view for m in self.maps.values()}
         }
-        for rows in row_chunks(len(raw_features)):
-            mapped = apply_maps(list(self.maps.values()), self.scaling, raw_features[rows])
-            for name, values in zip(self.maps, mapped, strict=True):
-                features[name][rows] = self.bases[name](values)
-        return features
+        return {n: self.bases[n].features(own, views[own.view]) for n, own in self.maps.items()}
 
     def variances(self, name: str) -> np.ndarray:
         """The mean square of each feature of a gossiped array; for the coupling, a guess."""
@@ -82,7 +76,12 @@ class Design:
             scaling,
             columns,
             dict(zip(names, maps, strict=True)),
-            {name: Eigenbasis(*(arrays[f"{name}_{part}"] for part in parts)) for name in names},
+            {
+                name: (LevelBasis if name == LEVELS else Eigenbasis)(
+                    *(arrays[f"{name}_{p}"] for p in parts)
+                )
+                for name in names
+            },
             Folds(*arrays["folds"].tolist()),
             arrays["class_shares"],
             arrays["candidate_weights"],

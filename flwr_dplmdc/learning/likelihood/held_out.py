@@ -1,6 +1,7 @@
 """Which rows each fold holds out, and whether an answer is among a cell's candidates."""
 
 from dataclasses import dataclass
+from math import isqrt
 from typing import Self
 
 import numpy as np
@@ -10,9 +11,9 @@ from flwr_dplmdc.learning.groups import Groups, scramble
 
 N_FOLDS = 4
 # One small fold tunes as well as four once the columns have MANY_CELLS labelled cells on average,
-# and none under ENOUGH_CELLS.
-MANY_CELLS = 4000
-ENOUGH_CELLS = 1000
+# and none under ENOUGH_CELLS. With few classes four cost little, and learn from every row.
+MANY_CELLS, ENOUGH_CELLS = 4000, 1000
+FEW_LOGITS = 60_000  # cells times classes
 FEWEST_PARTS = 8
 # Above this many classes, four folds would make the messages too large.
 MANY_CLASSES = 200
@@ -32,10 +33,10 @@ class Folds:
         cls, n_cells: np.ndarray, n_classes: int, seed: int, is_alone: bool = False
     ) -> Self:
         fewest = int(min(n_cells[n_cells > 0], default=0))
-        is_small = fewest < ENOUGH_CELLS or n_cells.mean() < MANY_CELLS
+        is_small = fewest < ENOUGH_CELLS or n_cells.mean() < max(MANY_CELLS, FEW_LOGITS / n_classes)
         if is_small and n_classes <= MANY_CLASSES:
             return cls(N_FOLDS, N_FOLDS, seed % 2**64, is_alone)
-        return cls(max(FEWEST_PARTS, fewest // MANY_CELLS), 1, seed % 2**64)
+        return cls(max(FEWEST_PARTS, isqrt(fewest) // 10), 1, seed % 2**64)
 
     def deal(self, groups: Groups) -> np.ndarray:
         """Return each row's part. It follows from the group's key, so that all sites agree on it.

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +9,13 @@ from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.features import FeatureMap, maps_to_arrays
 from flwr_dplmdc.learning.likelihood import capacity
-from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, kernel_whitening
-from flwr_dplmdc.learning.likelihood.design import COUPLING, Arrays, Design
+from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, LevelBasis, kernel_whitening
+from flwr_dplmdc.learning.likelihood.design import COUPLING, LEVELS, Arrays, Design
 from flwr_dplmdc.learning.likelihood.held_out import Folds
 from flwr_dplmdc.learning.likelihood.label_correlation import candidate_weights, sharpness
 from flwr_dplmdc.learning.likelihood.maps import FeatureDistribution, draw_sketch, principal_axes
-from flwr_dplmdc.learning.likelihood.relevance import feature_weights
+from flwr_dplmdc.learning.likelihood.members import Materials, draw_maps
+from flwr_dplmdc.learning.likelihood.relevance import feature_weights, level_weights
 from flwr_dplmdc.learning.likelihood.settings import LikelihoodSettings
 from flwr_dplmdc.learning.scaling import Scaling, shares_of
 
@@ -54,17 +53,20 @@ def make_plan(
     settings: LikelihoodSettings,
     seed: int,
 ) -> Plan:
-    penalties, rng = _penalties(settings, columns), np.random.default_rng(seed)
+    penalties, rng = _penalties(settings, columns, scaling), np.random.default_rng(seed)
     sketch = draw_sketch(len(scaling.mean), rng)
     sums = describe({"sketch": sketch})
     axes = principal_axes(sums["products"] / sums["n_rows"], sketch)
-    relevance = feature_weights(sums["excess"], sums["by_chance"])
+    relevance = feature_weights(sums["excess"], sums["by_chance"], sums["product_excess"])
     distribution = FeatureDistribution(scaling, shares_of(histogram), relevance, *axes)
     n_cells, n_rows, n_sites = sums["cells"], int(sums["n_rows"]), int(sums["n_sites"])
     folds = Folds.for_cells(n_cells, columns.n_classes, seed, n_sites == 1)
     n_logits = columns.n_classes * folds.n_folds
     size = settings.map_size or capacity.kernel_size(n_cells, n_rows, n_sites, n_logits)
-    maps = _draw_maps(distribution, settings, size, rng)
+    maps = draw_maps(Materials(distribution, settings, size, rng))
+    bases = _bases(measure_maps, {n: own for n, own in maps.items() if n != LEVELS}, scaling)
+    if LEVELS in maps:
+        bases[LEVELS] = _level_basis(sums, scaling)
 
     pairs = [sums[f"pairs_{q}"] for q in range(len(columns))]
     weighted = [candidate_weights(own, settings.label_correlation) for own in pairs]
@@ -78,7 +80,7 @@ def make_plan(
         scaling,
         columns,
         maps,
-        _bases(measure_maps, maps, scaling),
+        bases,
         folds,
         columns.normalise(class_counts + 1).astype(np.float32),
         np.concatenate([weights for weights, _ in weighted]).astype(np.float32),
@@ -92,9 +94,12 @@ def make_plan(
     return Plan(design, replace(settings, map_size=size), penalties, n_cells, strengths, *described)
 
 
-def _penalties(settings: LikelihoodSettings, columns: Columns) -> dict[str, list[float]]:
+def _penalties(
+    settings: LikelihoodSettings, columns: Columns, scaling: Scaling
+) -> dict[str, list[float]]:
     tried = PENALTIES if settings.penalty is None else [float(settings.penalty)]
-    penalties = {name: list(tried) for name in settings.views}
+    names = [*settings.views, *[LEVELS] * (scaling.levels is not None)]
+    penalties = {name: list(tried) for name in names}
     if columns.n_classes > MOST_COUPLED_CLASSES:
         if settings.coupling or settings.joint_decoding:
             raise InputError(
@@ -131,19 +136,9 @@ def _bases(
     }
 
 
-def _draw_maps(
-    distribution: FeatureDistribution,
-    settings: LikelihoodSettings,
-    size: int,
-    rng: np.random.Generator,
-) -> dict[str, FeatureMap]:
-    makers: dict[str, Any] = {
-        "linear": distribution.linear_map,
-        "kernel": partial(
-            distribution.kernel_map, size=size, bandwidth=settings.bandwidth, rng=rng
-        ),
-        "steps": partial(
-            distribution.step_map, size=settings.map_size or capacity.SMALL_MAP, rng=rng
-        ),
-    }
-    return {name: makers[name](view) for name, view in settings.views.items()}
+def _level_basis(sums: Arrays, scaling: Scaling) -> LevelBasis:
+    assert scaling.levels is not None
+    weights = level_weights(sums["level_excess"]).repeat(scaling.levels[scaling.coded])
+    # The weights of a level with one or two rows would be those rows' labels.
+    is_enough = sums["levels"] >= sums["min_count"] / sums["n_sites"]
+    return LevelBasis.from_counts(sums["levels"] / sums["n_rows"], weights * is_enough)

@@ -69,7 +69,7 @@ class CrossEntropy:
         stacked = weights.reshape(-1, n_features)
         value = np.zeros((n_penalties, len(columns)), weights.dtype)
         gradient = np.zeros_like(stacked)
-        for rows in row_chunks(len(self._features), max(256, LOGITS_IN_CACHE // len(stacked))):
+        for rows in row_chunks(self._features.shape[0], max(256, LOGITS_IN_CACHE // len(stacked))):
             features = self._features[rows]
             counted = self._cells.counted[self._taught, :, rows].reshape(len(columns), -1)
             logits = (stacked @ features.T).reshape(n_penalties, n_classes, -1)

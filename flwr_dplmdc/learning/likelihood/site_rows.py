@@ -1,5 +1,7 @@
 """One site's rows as the learner sees them. Nothing here changes from round to round."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from flwr_dplmdc.learning.likelihood.design import Design
@@ -16,15 +18,14 @@ class SiteRows:
         columns, n_folds, candidates = design.columns, design.folds.n_folds, rows.candidates
         self.design, self.candidates, self.groups, self.base = design, candidates, rows.groups, base
         self.features = design.features(rows.features)
-        self.sums_of_squares = {
-            name: np.einsum("nd,nd->d", values, values) for name, values in self.features.items()
-        }
+        self.sums_of_squares = {name: _squares(own) for name, own in self.features.items()}
 
         self.parts = parts = design.folds.deal(rows.groups)
         self.held_rows = np.concatenate([np.flatnonzero(parts == f) for f in range(n_folds)])
         self.held_features = {name: own[self.held_rows] for name, own in self.features.items()}
         self.held_candidates = candidates[self.held_rows]
-        self._fold_ends = np.bincount(parts, minlength=n_folds)[: n_folds - 1].cumsum()
+        ends = np.bincount(parts, minlength=n_folds)[:n_folds].cumsum()
+        self._folds = [slice(*pair) for pair in pairwise([0, *ends])]
 
         counted = columns.labelled(candidates).T[:, None] & (parts != np.arange(n_folds)[:, None])
         weighted = np.ascontiguousarray((candidates * design.candidate_weights).T)
@@ -40,9 +41,16 @@ class SiteRows:
         self.probes = {name: basis.draw(N_PROBES, rng) for name, basis in design.bases.items()}
 
     def by_fold(self, held_values: np.ndarray) -> list[np.ndarray]:
-        return np.split(held_values, self._fold_ends)
+        return [held_values[fold] for fold in self._folds]
 
     def held_out_logits(self, weights: np.ndarray, held_features: np.ndarray) -> np.ndarray:
         """Return (penalties, all classes, held-out rows), each row by the fold that left it out."""
-        by_fold = enumerate(self.by_fold(held_features))
-        return np.concatenate([weights[:, :, fold] @ rows.T for fold, rows in by_fold], axis=2)
+        flat = weights.reshape(-1, *weights.shape[2:])
+        by_fold = [flat[:, fold] @ rows.T for fold, rows in enumerate(self.by_fold(held_features))]
+        return np.hstack(by_fold).reshape(*weights.shape[:2], -1)
+
+
+def _squares(features: np.ndarray) -> np.ndarray:
+    if isinstance(features, np.ndarray):
+        return np.einsum("nd,nd->d", features, features)
+    return (features * features).sum(axis=0)

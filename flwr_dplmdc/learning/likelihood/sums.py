@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flwr_dplmdc.learning.chunks import sample_rows
 from flwr_dplmdc.learning.features import apply_maps, maps_from_arrays
 from flwr_dplmdc.learning.likelihood.design import Arrays
 from flwr_dplmdc.learning.likelihood.label_correlation import pair_counts
@@ -14,7 +15,7 @@ COVARIANCE_ROWS = 8192
 
 def describe(rows: Rows, arrays: Arrays, n_sites: int) -> Arrays:
     """Sum the features' products and relevance, and the pairs of candidates."""
-    noise, (sample, weight) = rows.noise, sample_rows(len(rows.features))
+    noise, (sample, weight) = rows.noise, sample_rows(len(rows.features), COVARIANCE_ROWS)
     scores = rows.scaling.standardise(rows.features[sample])
     sketched = scores @ arrays["sketch"]
     row_product = float(np.linalg.norm(scores) * np.linalg.norm(sketched)) / len(scores)
@@ -27,7 +28,12 @@ def describe(rows: Rows, arrays: Arrays, n_sites: int) -> Arrays:
     }
     apart = sample[rows.groups.take(sample).firsts]
     ranks = rows.scaling.rank(rows.features[apart])
-    sums |= association(ranks, rows.candidates[apart], rows.columns, rows.min_count)
+    levels = rows.features[np.ix_(apart, rows.scaling.coded)]
+    sums |= association(ranks, levels, rows.candidates[apart], rows.columns, rows.min_count)
+    if len(rows.scaling.coded):
+        counted = noise.counted("levels", (len(rows.features),))
+        sums["levels"] = counted @ rows.scaling.indicators(rows.features)
+        sums["min_count"] = np.array(rows.min_count)
     for q, (own, counted) in enumerate(
         zip(rows.columns.split(rows.candidates), counted_cells(rows), strict=True)
     ):
@@ -37,7 +43,7 @@ def describe(rows: Rows, arrays: Arrays, n_sites: int) -> Arrays:
 
 def measure_maps(rows: Rows, arrays: Arrays, n_sites: int) -> Arrays:
     """Sum each feature map's whitened values, and the upper triangle of their products."""
-    noise, (sample, weight) = rows.noise, sample_rows(len(rows.features))
+    noise, (sample, weight) = rows.noise, sample_rows(len(rows.features), COVARIANCE_ROWS)
     sums = {}
     for i, mapped in enumerate(apply_maps(*maps_from_arrays(arrays), rows.features[sample])):
         # In float32, whitening the kernel would magnify these sums' rounding past their signal.
@@ -60,9 +66,3 @@ def counted_cells(rows: Rows) -> np.ndarray:
     labelled = rows.columns.labelled(rows.candidates).T
     is_enough = labelled.sum(axis=1, keepdims=True) >= rows.min_count
     return labelled & is_enough & rows.noise.counted("pairs", labelled.shape)
-
-
-def sample_rows(n_rows: int, most: int = COVARIANCE_ROWS) -> tuple[np.ndarray, float]:
-    """Return some rows, and how many each stands for. A stride could miss a periodic group."""
-    size = min(n_rows, most)
-    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False)), n_rows / size

@@ -1,7 +1,9 @@
 """What the sites agreed on: the feature columns, the label columns and their classes."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import accumulate
 from typing import Any, Literal, Self, cast, get_args
 
 from flwr_dplmdc.errors import InputError
@@ -18,6 +20,8 @@ __all__ = ["Feature", "LabelColumn", "Schema", "TableOptions", "load_declaration
 
 FeatureKind = Literal["number", "date", "category", "blank number", "blank date"]
 FEWEST_BLANKS, LEAST_BLANK_SHARE = 10, 0.01
+# Categories become indicators if a column has so few, or while the wider columns' add up to so few.
+FEW_CATEGORIES, MOST_INDICATORS = 8, 256
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Feature:
     """A feature column. Yes and no are the numbers 1 and 0; a date is days since 1970.
 
     A "blank" kind is 1 where the column of that name is blank. A table may lack a feature that
-    ``is_optional``, as some site did.
+    ``is_optional``, as some site did. A category that ``is_coded`` is one input, its number.
     """
 
     name: str
@@ -33,13 +37,19 @@ class Feature:
     categories: tuple[Value, ...] = ()
     aliases: Aliases = ()
     is_optional: bool = False
+    is_coded: bool = False
 
     def blank_flag(self) -> Self:
         return replace(self, kind=cast(FeatureKind, f"blank {self.kind}"))
 
     @property
-    def width(self) -> int:
+    def n_values(self) -> int:
+        """How many numbers and categories it adds, which the limits count."""
         return len(self.categories) if self.kind == "category" else 1
+
+    @property
+    def width(self) -> int:
+        return 1 if self.is_coded else self.n_values
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,11 @@ class Schema:
         return sum(feature.width for feature in self.features)
 
     @property
+    def levels(self) -> list[int]:
+        """For each input, the number of categories if it is coded, and otherwise 0."""
+        return [f.n_values * f.is_coded for f in self.features for _ in range(f.width)]
+
+    @property
     def class_counts(self) -> tuple[int, ...]:
         return tuple(len(label.classes) for label in self.labels)
 
@@ -90,6 +105,7 @@ class Schema:
                 _distinct(f["categories"]),
                 _aliases(f["aliases"]),
                 bool(f.get("is_optional")),
+                bool(f.get("is_coded")) and f["kind"] == "category",
             )
             for f in data["features"]
         )
@@ -112,6 +128,14 @@ class Schema:
         ):
             raise InputError("The schema's columns are not valid.")
         return cls(features, labels, tuple(data["columns"]), data["separator"], ignored, group)
+
+
+def with_codes(features: Sequence[Feature]) -> tuple[Feature, ...]:
+    """Code the widest categories, so that a table's inputs grow with its cells, not its levels."""
+    wide = sorted((f for f in features if f.n_values > FEW_CATEGORIES), key=lambda f: f.n_values)
+    widths = accumulate(feature.n_values for feature in wide)
+    coded = {f.name for f, width in zip(wide, widths, strict=True) if width > MOST_INDICATORS}
+    return tuple(replace(f, is_coded=f.name in coded) for f in features)
 
 
 def is_often_blank(n_blank: int, n_rows: int) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from flwr_dplmdc.tables.identifiers import identifier_hashes
 from flwr_dplmdc.tables.limits import MAX_ENCODED_FEATURES
 from flwr_dplmdc.tables.parsing.spelling import Lookup, natural_order
-from flwr_dplmdc.tables.schema.definition import Feature, Schema, is_often_blank
+from flwr_dplmdc.tables.schema.definition import Feature, Schema, is_often_blank, with_codes
 from flwr_dplmdc.tables.schema.names import merge_names
 from flwr_dplmdc.tables.schema.naming import FEW_VALUES, SiteValues
 from flwr_dplmdc.tables.schema.options import TableOptions
@@ -29,17 +29,20 @@ def with_own_features(
     shared: dict[int | None, list[Feature]] = {}
     for feature in schema.features:
         shared.setdefault(places.find(feature.name), []).append(feature)
-    features, room = list(schema.features), MAX_ENCODED_FEATURES - schema.n_encoded
+    features: list[Feature] = []
+    room = MAX_ENCODED_FEATURES - sum(f.n_values for f in schema.features)
     for column in sorted(profile.features, key=lambda column: natural_order(column.name)):
         if column.name not in unused and not column.problem:
             known = shared.get(places.find(column.name), [])
             for feature in _own_features(column, known, profile.rows, values, options):
-                if feature.width <= room:
+                if feature.n_values <= room:
                     features.append(feature)
-                    room -= feature.width
+                    room -= feature.n_values
     listed = Lookup(schema.columns)
-    more = dict.fromkeys(f.name for f in features[len(schema.features) :] if f.name not in listed)
-    return replace(schema, features=tuple(features), columns=(*schema.columns, *more))
+    more = dict.fromkeys(f.name for f in features if f.name not in listed)
+    return replace(
+        schema, features=schema.features + with_codes(features), columns=(*schema.columns, *more)
+    )
 
 
 def site_identifiers(table: Table, schema: Schema, values: SiteValues) -> tuple[np.ndarray, bool]:
@@ -83,4 +86,4 @@ def _own_features(
         held = values.columns[column.name].values.values()
         common = [own.spellings for own in held if own.people >= values.min_count]
         if names := [name for name in merge_names(common, ()) if name not in named]:
-            yield replace(feature, categories=tuple(names))
+            yield replace(feature, categories=tuple(names), is_coded=False)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from flwr_dplmdc.federation.server.strategy import Scores, StudyStrategy
 
 SETTINGS = LikelihoodSettings
+TAKES_CODES = True
 RELAXATION = 1.7
 # Weights are float32, on features of total variance 1: steps of 6e-5, for values up to 65,000.
 WEIGHTS = FixedPoint(32, 14)

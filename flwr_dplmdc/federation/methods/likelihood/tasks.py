@@ -29,17 +29,23 @@ class Ending(RoundConfig):
 
 
 MEAN = "mean"  # among the shared arrays, the mean of sites that did not gossip
-_WEIGHTS = ("linear", "kernel", "steps", "coupling")
+_WEIGHTS = ("linear", "kernel", "steps", "levels", "coupling")
 DESCRIBE = Task(
     "describe",
     Among,
     (
         Release(("products",), To.TOTAL, "the sums of the features' products", _NOISY),
         Release(
-            ("excess", "by_chance"),
+            ("*excess", "by_chance"),
             To.TOTAL,
-            "one χ² statistic for each feature, over the classes with `min-count` rows",
+            "a χ² statistic for each feature and each two, over the classes with `min-count` rows",
             BLURRED,
+        ),
+        Release(
+            ("levels", "min_count"),
+            To.TOTAL,
+            "how many rows hold each category of a column that has many, and its `min-count`",
+            THINNED,
         ),
         Release(("cells",), To.TOTAL, "each label column's number of labelled cells"),
         Release(("repeats",), To.TOTAL, "how many rows repeat an identifier or another row"),

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from flwr_dplmdc.federation.server.network import Network
     from flwr_dplmdc.federation.server.strategy import Scores
 
+TAKES_CODES = False
 DEFAULT_ROUNDS = 150
 RECOVERY_ROUNDS = 40
 TRUST_DECAY = 0.1  # ν. β must fade for the sites to agree, but not before A has found its span.

@@ -9,18 +9,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flwr_dplmdc.learning.likelihood.boosting.questions import BINS, LEAVES, Question
+from flwr_dplmdc.learning.likelihood.boosting.questions import BINS, LARGEST_RESIDUAL, LEAVES, Question
 from flwr_dplmdc.learning.likelihood.boosting.splits import best_splits, draw_bins, newton_step
 from flwr_dplmdc.learning.likelihood.planning import Plan
-from flwr_dplmdc.learning.trees import Trees
+from flwr_dplmdc.learning.trees import Trees, code_table
 
 # The first stages are shallow, so that it soon shows whether trees pay.
 FIRST_DEPTH, DEEPEST = 4, 8
 # The part of a Newton step that one round's stages take together.
 RATE = 0.6
 STAGES_A_ROUND = 2
+FOLD_STAGES = 2
+LO, HI = 0.3, 1.0
 # A leaf is looked into only if its residuals of each sign add up to this: those of several rows.
-LEAST_RESIDUAL = 2.0
+LEAST_RESIDUAL = 1.0
 # The most numbers in a round's histograms, in all and for each row of the average site.
 MOST_NUMBERS, NUMBERS_A_ROW = 180_000, 200
 
@@ -38,10 +40,11 @@ class Grower:
         """``delay`` is the number of rounds from a question to the next that follows from it."""
         design, columns = plan.design, plan.design.columns
         self._plan, self._delay, self._outputs = plan, delay, design.tree_outputs
+        self._codes = code_table(design.scaling)
         self._rng = np.random.default_rng([design.folds.seed, 1])
         self._most_numbers = min(MOST_NUMBERS, NUMBERS_A_ROW * plan.rows_a_site)
-        self._n_copies = STAGES_A_ROUND if design.folds.n_folds == 1 else 1
-        owner = columns.owner[self._outputs // design.folds.n_folds]
+        self._n_copies = STAGES_A_ROUND if design.folds.n_folds == 1 else FOLD_STAGES
+        self._owner = owner = columns.owner[self._outputs // design.folds.n_folds]
         # Of two classes only one has trees, which take the other's step too.
         self._rates = RATE / self._n_copies * (1 + (np.array(columns.class_counts)[owner] == 2))
         self._root_sums = np.full((len(self._outputs), 2), 1e6)
@@ -58,7 +61,7 @@ class Grower:
         new = [_Stage(roots, levels, roots.root, self._root_sums) for _ in range(self._n_copies)]
         stages, self._ready = self._ready + (new if levels > 1 else []), []
         stages.sort(key=lambda stage: -stage.trees.depth.max())
-        features, cuts = draw_bins(self._plan.histogram, self._plan.relevance, self._rng)
+        features, cuts = draw_bins(self._plan.histogram, self._codes, self._plan.relevance, self._rng)
         self._keep_best_leaves(stages, self._most_numbers // (2 * len(cuts)))
 
         questions = {}
@@ -72,7 +75,7 @@ class Grower:
             self._asked[round_number, LEAVES] = questions[LEAVES], grown
         return questions
 
-    def observe(self, total: Mapping[str, np.ndarray], round_number: int) -> Trees | None:
+    def observe(self, total: Mapping[str, np.ndarray], round_number: int, trust: np.ndarray) -> Trees | None:
         """Take in a round's sums, and return any trees that they finish."""
         if asked := self._asked.pop((round_number, BINS), None):
             self._split(*asked, total[BINS])
@@ -81,9 +84,10 @@ class Grower:
         (question, stages), sums = asked, total[LEAVES][0]
         trees = question.trees
         tree = trees.owner[question.leaves] % len(self._outputs)
-        self._root_sums = np.transpose([np.bincount(tree, own) for own in sums]) / len(stages)
+        at_roots = np.transpose([np.bincount(tree, own) for own in sums]) / len(stages)
+        self._root_sums = at_roots * LARGEST_RESIDUAL[BINS]
         value = np.zeros_like(trees.value)
-        value[question.leaves] = self._rates[tree] * newton_step(sums)
+        value[question.leaves] = (self._rates * trust.clip(LO, HI)[self._owner])[tree] * newton_step(sums)
         return replace(trees, value=value)
 
     def _split(self, question: Question, stages: list[_Stage], sums: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from flwr_dplmdc.learning.likelihood import stacking
 PROMISE, EVIDENCE = 2.0, 4.0
 FIRST_BATCHES = 10
 # They go on while PATIENCE rounds of them lower the loss by this much a cell.
-PATIENCE, LEAST_FALL = 14, 0.001
+PATIENCE, LEAST_FALL = 20, 0.001
 
 
 class Judge:

@@ -1,11 +1,12 @@
 """A site's part in boosting: its rows' logits under the trees so far, and its noisy sums."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from flwr_dplmdc.learning.likelihood import offsets, scoring, stacking
-from flwr_dplmdc.learning.likelihood.boosting.questions import Question, Residuals
+from flwr_dplmdc.learning.likelihood.boosting.questions import LARGEST_RESIDUAL, Question, Residuals
 from flwr_dplmdc.learning.likelihood.design import Arrays
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig, held_out_logits, members_of
 from flwr_dplmdc.learning.likelihood.loss import posterior, softmax
@@ -16,6 +17,7 @@ from flwr_dplmdc.learning.trees import Trees, grid_codes
 
 # The stack fits its own training rows too well to leave them any residual, so it is damped.
 STACK_TRUST = 0.7
+DAMPING_BATCHES = 30
 
 
 class TreeRows:
@@ -56,11 +58,15 @@ class TreeRows:
         stack, local = self._stack or self._stack_logits(weights, config)
         self._stack = (stack, local) if is_stack_final else None
 
-        residuals = self._residuals(STACK_TRUST * stack + local + self._logits, purpose)
+        trust = np.interp(len(batches), (0, DAMPING_BATCHES), (1, STACK_TRUST)).astype(np.float32)
+        residuals = self._residuals(trust * stack + local + self._logits, purpose)
         sums = {}
         for name, question in questions.items():
-            exact = question.answer(residuals, self._codes, len(self._outputs))
-            sums[name] = self._noise.on_histograms(f"{purpose} {name}", exact, config.n_sites)
+            largest = LARGEST_RESIDUAL[name]
+            capped = replace(residuals, size=np.minimum(residuals.size, largest))
+            exact = question.answer(capped, self._codes, len(self._outputs))
+            deviation = self._noise.on_residuals(largest, config.n_sites)
+            sums[name] = self._noise.add(f"{purpose} {name}", exact, deviation)
 
         held, shares = (slice(None), *self._held), np.array(config.tree_shares, np.float32)
         members, local = np.stack([stack[held], self._logits[held]]), local[held]

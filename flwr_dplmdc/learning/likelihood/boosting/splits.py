@@ -14,29 +14,30 @@ EVEN_PART = 0.3
 # Each leaf chooses among this share of those features, so that trees of one age differ.
 LEAF_SHARE = 0.8
 # Sizes are sums of the residuals' absolute values, which stand for the loss's curvature.
-RIDGE, SMALLEST_CHILD = 2.0, 1.0
+RIDGE, SMALLEST_CHILD = 1.0, 0.5
 
 
 def draw_bins(
-    histogram: np.ndarray, relevance: np.ndarray, rng: np.random.Generator
+    histogram: np.ndarray, codes: np.ndarray, relevance: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return a `Question`'s features and cuts, given the (features, grid points) counts."""
+    """Return a `Question`'s features and cuts, given each grid point's count and code."""
     varying = np.flatnonzero(np.count_nonzero(histogram, axis=1) > 1)
     size = min(int(np.ceil(FEATURE_SHARE * len(varying))), MOST_FEATURES)
     chances = np.sqrt(relevance[varying])
     features = rng.choice(varying, size, replace=False, p=chances / chances.sum())
     cuts: list[np.ndarray] = []
-    for counts in histogram[features]:
+    for counts, own in zip(histogram[features], codes[features], strict=True):
         seen = np.flatnonzero(counts)
         gaps = np.arange(len(seen) - 1)
         if len(gaps) > N_CUTS:
             shares = (1 - EVEN_PART) * counts[seen] / counts.sum() + EVEN_PART / len(seen)
             wanted = (np.arange(N_CUTS) + rng.random(N_CUTS)) / N_CUTS
-            gaps = np.unique(shares.cumsum()[:-2].searchsorted(wanted))
-        # A cut lies midway between two points that hold rows, or at either if they are adjacent.
+            gaps = (shares.cumsum() - shares / 2)[1:-1].searchsorted(wanted)
+        # A cut lies between two points that hold rows: anywhere if they are adjacent, or midway.
         below, above = seen[gaps], seen[gaps + 1]
-        finer = rng.integers(2, size=len(gaps)) * (above == below + 1)
-        cuts.append(np.union1d(np.minimum(below + above - 1 + finer, LAST_CODE), [LAST_CODE]))
+        within = np.where(above == below + 1, rng.random(len(gaps)), 0.5)
+        at = own[below] + within * (own[above] - own[below])
+        cuts.append(np.union1d(at.astype(np.uint8), [LAST_CODE]))
     return features, np.concatenate(cuts).astype(np.uint8)
 
 
