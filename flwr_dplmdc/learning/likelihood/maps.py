@@ -17,6 +17,8 @@ WIDEST_COVARIANCE = 512
 # Centres are drawn towards the mean, where each one is near to more rows.
 CENTRE_SHRINKAGE = 0.8
 STEP_SHARPNESS = 6.0
+RIDGE_SHARPNESS, WHITENING, NARROWEST = 1.2, 0.35, 1e-3
+REL = 1
 
 
 def draw_sketch(n_features: int, rng: np.random.Generator) -> np.ndarray:
@@ -82,6 +84,14 @@ class FeatureDistribution:
         projection = np.zeros((len(seen), len(inputs)), np.float32)
         projection[inputs, np.arange(len(inputs))] = STEP_SHARPNESS
         return FeatureMap(view, "tanh", projection, -STEP_SHARPNESS * thresholds)
+
+    def ridge_map(self, view: View, size: int, rng: np.random.Generator) -> FeatureMap:
+        """Soft thresholds across random directions, among which the narrow axes count for more."""
+        noise = self.axes.T @ (np.sqrt(self.relevance**REL)[:, None] * rng.standard_normal((len(self.axes), size)))
+        directions = noise * (self.deviations**2 + NARROWEST)[:, None] ** -WHITENING
+        directions /= np.maximum(np.linalg.norm(self.deviations[:, None] * directions, axis=0), 1e-6)
+        projection, offset = self.axes @ directions, rng.standard_normal(size)
+        return FeatureMap(view, "tanh", *((RIDGE_SHARPNESS * own).astype(np.float32) for own in (projection, offset)))
 
     def _levels(self, view: View) -> np.ndarray:
         """Each feature's value at each grid point."""

@@ -37,10 +37,15 @@ def _steps(view: View, given: Materials) -> FeatureMap:
     return given.distribution.step_map(view, given.settings.map_size or SMALL_MAP, given.rng)
 
 
+def _ridges(view: View, given: Materials) -> FeatureMap:
+    return given.distribution.ridge_map(view, given.settings.map_size or SMALL_MAP, given.rng)
+
+
 KINDS: dict[str, Callable[[View, Materials], FeatureMap]] = {
     "linear": _linear,
     "kernel": _kernel,
     "steps": _steps,
+    "ridges": _ridges,
 }
 
 

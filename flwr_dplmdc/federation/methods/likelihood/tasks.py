@@ -29,7 +29,7 @@ class Ending(RoundConfig):
 
 
 MEAN = "mean"  # among the shared arrays, the mean of sites that did not gossip
-_WEIGHTS = ("linear", "kernel", "steps", "levels", "coupling")
+_WEIGHTS = ("linear", "kernel", "steps", "ridges", "levels", "coupling")
 DESCRIBE = Task(
     "describe",
     Among,

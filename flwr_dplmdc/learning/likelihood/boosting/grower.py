@@ -20,7 +20,7 @@ FIRST_DEPTH, DEEPEST = 4, 8
 RATE = 0.6
 STAGES_A_ROUND = 2
 FOLD_STAGES = 2
-LO, HI = 0.3, 1.0
+LO, HI = 0.6, 1.0
 # A leaf is looked into only if its residuals of each sign add up to this: those of several rows.
 LEAST_RESIDUAL = 1.0
 # The most numbers in a round's histograms, in all and for each row of the average site.

@@ -16,7 +16,7 @@ from flwr_dplmdc.learning.rows import Rows
 from flwr_dplmdc.learning.trees import Trees, grid_codes
 
 # The stack fits its own training rows too well to leave them any residual, so it is damped.
-STACK_TRUST = 0.7
+STACK_TRUST = 0.5
 DAMPING_BATCHES = 30
 
 

@@ -9,8 +9,6 @@ from flwr_dplmdc.learning.trees import LAST_CODE
 
 # In each round: this share of the features, up to a limit, each with so many new cuts.
 FEATURE_SHARE, MOST_FEATURES, N_CUTS = 0.6, 32, 8
-# Cuts follow the rows' quantiles, except for this part that is even over the values they take.
-EVEN_PART = 0.3
 # Each leaf chooses among this share of those features, so that trees of one age differ.
 LEAF_SHARE = 0.8
 # Sizes are sums of the residuals' absolute values, which stand for the loss's curvature.
@@ -30,9 +28,9 @@ def draw_bins(
         seen = np.flatnonzero(counts)
         gaps = np.arange(len(seen) - 1)
         if len(gaps) > N_CUTS:
-            shares = (1 - EVEN_PART) * counts[seen] / counts.sum() + EVEN_PART / len(seen)
-            wanted = (np.arange(N_CUTS) + rng.random(N_CUTS)) / N_CUTS
-            gaps = (shares.cumsum() - shares / 2)[1:-1].searchsorted(wanted)
+            rising = own[seen]
+            places = (np.arange(N_CUTS) + rng.random(N_CUTS)) / N_CUTS
+            gaps = rising[1:-1].searchsorted(rising[0] + places * (rising[-1] - rising[0]))
         # A cut lies between two points that hold rows: anywhere if they are adjacent, or midway.
         below, above = seen[gaps], seen[gaps + 1]
         within = np.where(above == below + 1, rng.random(len(gaps)), 0.5)
