@@ -48,7 +48,7 @@ class Columns:
 
     def labelled(self, candidates: np.ndarray) -> np.ndarray:
         """Return which cells rule out some class. The others, like blank ones, tell nothing."""
-        return self.sum(candidates) < self.class_counts
+        return ~np.logical_and.reduceat(candidates, self.firsts, axis=-1)
 
     def normalise(self, values: np.ndarray) -> np.ndarray:
         return values / self.sum(values)[..., self.owner]

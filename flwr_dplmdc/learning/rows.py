@@ -1,6 +1,6 @@
 """One site's encoded rows: as they are, and as a method's sums and weights may see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,15 @@ class LocalRows:
     columns: Columns
     identifiers: Identifiers
     levels: np.ndarray  # as in `Scaling`
+
+    def take(self, rows: np.ndarray) -> "LocalRows":
+        """Return the rows at some sorted places."""
+        if len(rows) == len(self.features):
+            return self
+        identifiers = replace(self.identifiers, hashes=self.identifiers.hashes[:, rows])
+        return LocalRows(
+            self.features[rows], self.candidates[rows], self.columns, identifiers, self.levels
+        )
 
     def on_their_own(self, n_features: int | None = None, groups: Groups | None = None) -> Rows:
         """Return the first features, scaled and grouped as if there were no other site."""

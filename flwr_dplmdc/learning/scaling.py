@@ -15,6 +15,8 @@ N_BINS = 128
 CENTRAL_FOCUS, CENTRAL_END = 2.0, 5.0  # the focus is per standard deviation
 LOG_FOCUS, LOG_END = 1e8, 28.0  # per root mean square
 MAX_STANDARD_SCORE = 1e4
+# In the tails a rank rises by this much for each grid point, up to a limit for one gap.
+TAIL_SLOPE, WIDEST_GAP = 0.025, 0.4
 # A value is wild this many median absolute deviations out, about 20 standard deviations.
 WILD_DEVIATIONS, WILD_SCORE = 30.0, 20.0
 SAMPLED_ROWS = 1024
@@ -129,14 +131,20 @@ class Scaling:
         midranks = shares.cumsum(axis=1) - shares / 2
         # An empty grid point copies the nearest that holds rows. Interpolation then gives a
         # discrete value its own midrank, wherever it happens to lie between two points.
-        points, backwards = np.arange(N_BINS + 1), np.s_[:, ::-1]
-        below = np.maximum.accumulate(np.where(shares > 0, points, -np.inf), axis=1)
-        above = np.minimum.accumulate(np.where(shares > 0, points, np.inf)[backwards], axis=1)
-        nearest = np.where(points - below <= above[backwards] - points, below, above[backwards])
-        table = (np.take_along_axis(midranks, nearest.astype(np.intp), axis=1) - 0.5) * np.sqrt(12)
+        table = (np.take_along_axis(midranks, _nearest_filled(shares), axis=1) - 0.5) * np.sqrt(12)
         grids = self._grids()
         grid = np.where(is_log, grids[1], grids[0])
         return replace(self, ranks=Ranks(grid, table.astype(np.float32)))
+
+    def with_tails(self, shares: np.ndarray) -> Self:
+        """Stretch the ranks where rows are few, so that they show how far apart those lie."""
+        assert self.ranks is not None
+        least = np.minimum(TAIL_SLOPE * np.diff(_nearest_filled(shares)), WIDEST_GAP)
+        table = np.pad(np.maximum(np.diff(self.ranks.table), least), ((0, 0), (1, 0))).cumsum(
+            axis=1
+        )
+        table -= np.vecdot(table, shares)[:, None]
+        return replace(self, ranks=Ranks(self.ranks.grid, table.astype(np.float32)))
 
     def rank(self, features: np.ndarray) -> np.ndarray:
         """Return centred ranks, of variance 1 for a feature without ties. A blank cell gets 0."""
@@ -190,6 +198,15 @@ def shares_of(counts: np.ndarray) -> np.ndarray:
     shares = counts + 0.0
     shares[..., N_BINS // 2] += ~counts.any(axis=-1)  # a feature that is blank throughout
     return shares / shares.sum(axis=-1, keepdims=True)
+
+
+def _nearest_filled(shares: np.ndarray) -> np.ndarray:
+    points, backwards = np.arange(N_BINS + 1), np.s_[:, ::-1]
+    below = np.maximum.accumulate(np.where(shares > 0, points, -np.inf), axis=1)
+    above = np.minimum.accumulate(np.where(shares > 0, points, np.inf)[backwards], axis=1)[
+        backwards
+    ]
+    return np.where(points - below <= above - points, below, above).astype(np.intp)
 
 
 def _position(features: np.ndarray, grid: np.ndarray) -> np.ndarray:

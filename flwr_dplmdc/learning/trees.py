@@ -8,22 +8,19 @@ from typing import Self
 import numpy as np
 
 from flwr_dplmdc.learning.chunks import row_chunks
-from flwr_dplmdc.learning.scaling import N_BINS, Scaling
+from flwr_dplmdc.learning.scaling import Scaling
 
 LAST_CODE = 255
-# The part of the codes that is spread evenly over a feature's grid, so that rare values get some.
-EVEN_PART = 0.35
 NODES_IN_CACHE = 2**15
 TREES_AT_ONCE = 256
 _TYPES = {"threshold": np.uint8, "value": np.float32}
 
 
 def code_table(scaling: Scaling) -> np.ndarray:
-    """Return the code at each (feature, grid point). It rises mostly with the rank."""
+    """Return the code at each (feature, grid point). Codes are even over the feature's ranks."""
     assert scaling.ranks is not None
-    even = np.linspace(0, 1, N_BINS + 1, dtype=np.float32)
-    shares = scaling.ranks.table / 12**0.5 + 0.5
-    return (LAST_CODE + 0.99) * ((1 - EVEN_PART) * shares + EVEN_PART * even)
+    rise = scaling.ranks.table - scaling.ranks.table[:, :1]
+    return (LAST_CODE + 0.99) * rise / np.maximum(rise[:, -1:], 1e-6)
 
 
 def grid_codes(scaling: Scaling, features: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ class Kernel:
 
     @classmethod
     def from_request(cls, arrays: Arrays) -> Self:
-        _, kernel, _ = maps_from_arrays(arrays)[0]
+        kernel = maps_from_arrays(arrays)[0][1]
         return cls(
             kernel.projection.astype(float), kernel.offset.astype(float), arrays["whitening_1"]
         )

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from flwr_dplmdc.learning.scaling import Scaling
+from simulations.audit import trees
 from simulations.audit.attacks import Kernel, fit_rows, lone_values, span
-from simulations.audit.views import CURIOUS, Record, Sums, watch
+from simulations.audit.views import CURIOUS, Sums, watch
 
 N_FEATURES, N_SPARSE = 10, 4
 PERCENTILE = 12**0.5 / 100  # ranks have variance 1
@@ -46,9 +48,11 @@ def audit(n_sites: int, n_rows: int, is_protected: bool, seed: int = 0) -> Itera
     labels[:4] = labels[-4:] = [True, False] * 2  # so that both classes can be named
     others = np.flatnonzero(sites != int(CURIOUS))
 
-    def judge(attack: str, record: Record, guesses: Guesses, rows: np.ndarray) -> Iterator[Finding]:
-        padding = [(0, 0), (0, len(record.scaling.mean) - N_FEATURES)]
-        ranks = [record.scaling.rank(np.pad(own[rows], padding)) for own in (features, kept_out)]
+    def judge(
+        attack: str, scaling: Scaling, guesses: Guesses, rows: np.ndarray
+    ) -> Iterator[Finding]:
+        padding = [(0, 0), (0, len(scaling.mean) - N_FEATURES)]
+        ranks = [scaling.rank(np.pad(own[rows], padding)) for own in (features, kept_out)]
         for view, readers in VIEWS.items():
             if seen := [own for sums, own in guesses if sums.readers & readers]:
                 tree = KDTree(np.vstack(seen))
@@ -64,11 +68,11 @@ def audit(n_sites: int, n_rows: int, is_protected: bool, seed: int = 0) -> Itera
         if (products := kernel.products(sums)) is not None:
             spanned.append((sums, span(kernel, products, sums.n_rows, rng)))
             fitted.append((sums, fit_rows(kernel, products, sums.n_rows, spanned[-1][1], rng)))
-    yield from judge("span", record, spanned, others)
-    yield from judge("fitting rows", record, fitted, others)
+    yield from judge("span", record.scaling, spanned, others)
+    yield from judge("fitting rows", record.scaling, fitted, others)
     # The weights that reach a site, like every later sum, follow from the blurred rows alone.
     blurred = record.scaling.rank(np.vstack(list(record.blurred.values())))
-    yield from judge(BOUND, record, [(Sums({}, len(blurred), {"site"}), blurred)], others)
+    yield from judge(BOUND, record.scaling, [(Sums({}, len(blurred), {"site"}), blurred)], others)
 
     # Half of the sparse columns have one value. The others have three, and one is far the largest.
     lone, sparse = rng.choice(others, N_SPARSE, replace=False), np.zeros((len(sites), N_SPARSE))
@@ -77,4 +81,14 @@ def audit(n_sites: int, n_rows: int, is_protected: bool, seed: int = 0) -> Itera
     read = [
         (s, lone_values(s, record.scaling, N_FEATURES, len(sites))) for s in record.seen("describe")
     ]
-    yield from judge("lone value", record, read, lone)
+    yield from judge("lone value", record.scaling, read, lone)
+
+    if len(sites) >= trees.FEWEST_ROWS:
+        plain = rng.permuted(np.arange(len(sites))[:, None].repeat(N_SPARSE, axis=1) % 2, axis=0)
+        labels = plain ^ (np.arange(len(sites))[:, None] == lone)
+        rounds, scaling = trees.watch_trees(
+            np.hstack([features, plain]), labels, sites, is_protected
+        )
+        found = trees.lone_residuals(rounds, scaling)
+        read = [(sums, scaling.rank(row)[:, :N_FEATURES]) for sums, row in found]
+        yield from judge("lone residual", scaling, read, lone)

@@ -1,6 +1,6 @@
 """Runs a study, and keeps what the server and one site see of it."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
@@ -15,7 +15,9 @@ from flwr_dplmdc.federation.client import numpy_client, rows
 from flwr_dplmdc.federation.engines.local import run_local_study
 from flwr_dplmdc.federation.protocol import REAL, TOTAL
 from flwr_dplmdc.federation.rules import Rules
+from flwr_dplmdc.federation.server.results import StudyResult
 from flwr_dplmdc.federation.settings import StudySettings
+from flwr_dplmdc.learning.features import maps_from_arrays
 from flwr_dplmdc.learning.scaling import Scaling
 from flwr_dplmdc.tables.reading import table_from_arrays
 from simulations.unmasked import without_masks
@@ -59,14 +61,28 @@ class Record:
         ]
 
 
-def watch(
-    features: np.ndarray, labels: np.ndarray, sites: np.ndarray, is_protected: bool
-) -> Record:
+def run(
+    features: np.ndarray,
+    labels: np.ndarray,
+    sites: np.ndarray,
+    is_protected: bool,
+    n_rounds: int = 1,
+    pins: dict[str, Any] | None = None,
+) -> StudyResult:
     """Run a study. Unless it ``is_protected``, it has no masks, noise or minimum counts."""
     tables = {
         str(s): table_from_arrays(features[sites == s], labels[sites == s]) for s in set(sites)
     }
-    record = Record({site: len(table) for site, table in tables.items()})
+    settings = StudySettings(max_rounds=n_rounds, method_settings=pins or {})
+    rules = Rules() if is_protected else Rules(min_count=1, noise=0)
+    with nullcontext() if is_protected else without_masks():
+        return run_local_study(tables, settings, rules=rules)
+
+
+def watch(
+    features: np.ndarray, labels: np.ndarray, sites: np.ndarray, is_protected: bool
+) -> Record:
+    record = Record({str(site): int(n_rows) for site, n_rows in enumerate(np.bincount(sites))})
     tasks: list[str] = []
     answer, read, exchange = numpy_client.answer, MaskedSums._read, MaskedSums.exchange
 
@@ -97,9 +113,6 @@ def watch(
     with ExitStack() as patches:
         patches.enter_context(patch.object(numpy_client, "answer", answering))
         patches.enter_context(patch.multiple(MaskedSums, _read=reading, exchange=exchanging))
-        if not is_protected:
-            patches.enter_context(without_masks())
-        rules = Rules() if is_protected else Rules(min_count=1, noise=0)
-        result = run_local_study(tables, StudySettings(max_rounds=1), rules=rules)
-    record.scaling = result.model.predictor.scaling
+        run(features, labels, sites, is_protected)
+    record.scaling = maps_from_arrays(record.requests["measure maps"])[1]
     return record

@@ -116,7 +116,9 @@ def _shown(work: Workspace) -> _Shown:
         features = features.copy()
         own = features[:, scarce]
         features[:, scarce] = np.where(unusual_cells(own, least), np.nan, own)
-    candidates = encoded["candidates"] | (counts["labelled"] < least)[columns.owner]
+    candidates, is_scarce = encoded["candidates"], counts["labelled"] < least
+    if is_scarce.any():
+        candidates = candidates | is_scarce[columns.owner]
     return _Shown(
         features, candidates, columns, Noise(encoded["secret"].tobytes(), work.rules.noise)
     )

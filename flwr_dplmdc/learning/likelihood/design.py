@@ -18,6 +18,7 @@ from flwr_dplmdc.learning.scaling import Scaling
 
 Arrays = dict[str, np.ndarray]
 COUPLING, LEVELS = "coupling", "levels"
+MOST_COUPLED_CLASSES = 256
 
 
 @dataclass(frozen=True, eq=False)

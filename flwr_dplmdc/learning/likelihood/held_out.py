@@ -17,6 +17,8 @@ FEW_LOGITS = 60_000  # cells times classes
 FEWEST_PARTS = 8
 # Above this many classes, four folds would make the messages too large.
 MANY_CLASSES = 200
+# Beside its learning, which goes by chunks, a site holds so many rows times classes at once.
+MOST_LOGITS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,19 @@ class Folds:
 
         Under one seed, the first of many parts lies within the first of fewer.
         """
-        places = scramble(groups.keys + scramble(np.array([self.seed], np.uint64)))
+        places = _places(groups, self.seed)
         if self.is_alone:
             return np.unique(places, return_inverse=True)[1] % self.n_parts
         return ((places >> 32) * self.n_parts >> 32).astype(np.intp)
+
+
+def scored_rows(groups: Groups, n_classes: int, seed: int) -> np.ndarray:
+    """Return the rows for scores and offsets: all, or if they are too many, the first parts'."""
+    return np.sort(np.argsort(_places(groups, seed % 2**64))[: MOST_LOGITS // n_classes])
+
+
+def _places(groups: Groups, seed: int) -> np.ndarray:
+    return scramble(groups.keys + scramble(np.array([seed], np.uint64)))
 
 
 def is_candidate(chosen: np.ndarray, candidates: np.ndarray, columns: Columns) -> np.ndarray:

@@ -9,6 +9,8 @@ YᵀY, a sum over the sites.
 
 import numpy as np
 
+from flwr_dplmdc.learning.chunks import row_chunks
+
 FULL_STRENGTH = 1.0
 SHARPENING = 0.55
 MOST_SHARPNESS = 1.5
@@ -18,8 +20,11 @@ CLEAR_DEPENDENCE = 0.2
 
 def pair_counts(candidates: np.ndarray) -> np.ndarray:
     """Return YᵀY for one column's (rows, classes) candidates, leaving blank cells out."""
-    labelled = candidates[~candidates.all(axis=1)].astype(float)
-    return labelled.T @ labelled
+    pairs = np.zeros((candidates.shape[1],) * 2)
+    for rows in row_chunks(len(candidates)):
+        labelled = candidates[rows][~candidates[rows].all(axis=1)].astype(np.float32)
+        pairs += labelled.T @ labelled
+    return pairs
 
 
 def candidate_weights(pairs: np.ndarray, strength: float | None) -> tuple[np.ndarray, float]:

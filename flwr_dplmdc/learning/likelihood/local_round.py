@@ -1,6 +1,7 @@
 """One learning round at one site: score what the neighbours sent, then improve on it."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def run_round(
         scores |= sums
         local = by_fold.T[:, :, None] if by_fold.any() else None
         held_local = by_fold.T[:, rows.parts[rows.held_rows]]
-        logits = logits + by_fold.T[:, np.minimum(rows.parts, len(by_fold) - 1)]
+        logits = logits + by_fold.T[:, np.minimum(rows.parts[rows.scored], len(by_fold) - 1)]
     if any(config.site_variances):
         held = rows.held_candidates.T, rows.counted[:, rows.held_rows]
         scores |= Calibration(*map(np.array, config.calibration)).evidence(
@@ -135,17 +136,20 @@ def _held_out_members(rows: SiteRows, models: Arrays) -> np.ndarray:
 
 def _offsets(rows: SiteRows, logits: np.ndarray, config: RoundConfig) -> tuple[np.ndarray, Arrays]:
     """Return the site's (folds, all classes) offsets, and its sums about them."""
-    columns, candidates = rows.design.columns, rows.candidates.T
+    columns, scored, groups = rows.design.columns, rows.scored, rows.scored_groups
+    candidates, counted = rows.cells.candidates[:, scored], rows.counted[:, scored]
     errors, confidences = offsets.residuals(logits, candidates, columns)
-    sums = offsets.evidence(errors, rows.counted, rows.groups, columns)
+    sums = offsets.evidence(errors, counted, groups, columns)
     if (variances := np.array(config.site_variances)).any():
-        variances /= offsets.dispersion(errors, rows.groups, columns)
-    by_fold = offsets.fit_offsets(logits, candidates, rows.cells.counted, columns, variances)
+        variances /= offsets.dispersion(errors, groups, columns)
+    trained = rows.cells.counted[..., scored]
+    by_fold = offsets.fit_offsets(logits, candidates, trained, columns, variances)
     if by_fold.any():
         confidences = offsets.residuals(
             logits + by_fold.mean(axis=0)[:, None], candidates, columns
         )[1]
-    return by_fold, sums | {"confidences": np.vecdot(confidences, rows.counted[columns.owner])}
+    by_class = np.vecdot(confidences, counted[columns.owner]) * len(rows.parts) / logits.shape[1]
+    return by_fold, sums | {"confidences": by_class}
 
 
 def _quadratic(rows: SiteRows, name: str, centre: np.ndarray, config: RoundConfig) -> Quadratic:
@@ -163,6 +167,8 @@ def _logits_of_all_rows(
 ) -> np.ndarray:
     """A model that has seen a row is too little surprised by it, unless the rows are many."""
     if rows.design.folds.n_folds > 1:
-        return held_logits[:, np.argsort(rows.held_rows)]
+        return held_logits[:, np.argsort(rows.held_rows)[rows.scored]]
     stacked = stacking.fold_in(shares, models, rows.design.columns)
-    return np.sum([weights @ rows.features[name].T for name, weights in stacked.items()], axis=0)
+    return reduce(
+        np.add, (own @ rows.features[name][rows.scored].T for name, own in stacked.items())
+    )

@@ -87,11 +87,19 @@ class FeatureDistribution:
 
     def ridge_map(self, view: View, size: int, rng: np.random.Generator) -> FeatureMap:
         """Soft thresholds across random directions, among which the narrow axes count for more."""
-        noise = self.axes.T @ (np.sqrt(self.relevance**REL)[:, None] * rng.standard_normal((len(self.axes), size)))
+        noise = self.axes.T @ (
+            np.sqrt(self.relevance**REL)[:, None] * rng.standard_normal((len(self.axes), size))
+        )
         directions = noise * (self.deviations**2 + NARROWEST)[:, None] ** -WHITENING
-        directions /= np.maximum(np.linalg.norm(self.deviations[:, None] * directions, axis=0), 1e-6)
+        directions /= np.maximum(
+            np.linalg.norm(self.deviations[:, None] * directions, axis=0), 1e-6
+        )
         projection, offset = self.axes @ directions, rng.standard_normal(size)
-        return FeatureMap(view, "tanh", *((RIDGE_SHARPNESS * own).astype(np.float32) for own in (projection, offset)))
+        return FeatureMap(
+            view,
+            "tanh",
+            *((RIDGE_SHARPNESS * own).astype(np.float32) for own in (projection, offset)),
+        )
 
     def _levels(self, view: View) -> np.ndarray:
         """Each feature's value at each grid point."""

@@ -10,7 +10,13 @@ from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.features import FeatureMap, maps_to_arrays
 from flwr_dplmdc.learning.likelihood import capacity
 from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, LevelBasis, kernel_whitening
-from flwr_dplmdc.learning.likelihood.design import COUPLING, LEVELS, Arrays, Design
+from flwr_dplmdc.learning.likelihood.design import (
+    COUPLING,
+    LEVELS,
+    MOST_COUPLED_CLASSES,
+    Arrays,
+    Design,
+)
 from flwr_dplmdc.learning.likelihood.held_out import Folds
 from flwr_dplmdc.learning.likelihood.label_correlation import candidate_weights, sharpness
 from flwr_dplmdc.learning.likelihood.maps import FeatureDistribution, draw_sketch, principal_axes
@@ -25,7 +31,6 @@ PENALTIES = (1.0, 0.1, 0.01, 0.001)
 # With this many cells in every class the penalty hardly matters, and trying four only costs time.
 AMPLE_CELLS, AMPLE_PENALTY = 10_000, 0.01
 COUPLING_PENALTIES = (20.0, 3.0)
-MOST_COUPLED_CLASSES = 256
 
 # Takes a request's arrays to the total of one of `sums`' functions, with "n_rows" and "n_sites".
 Total = Callable[[Arrays], Arrays]
@@ -58,7 +63,9 @@ def make_plan(
     sums = describe({"sketch": sketch})
     axes = principal_axes(sums["products"] / sums["n_rows"], sketch)
     relevance = feature_weights(sums["excess"], sums["by_chance"], sums["product_excess"])
-    distribution = FeatureDistribution(scaling, shares_of(histogram), relevance, *axes)
+    shares = shares_of(histogram)
+    scaling = scaling.with_tails(shares)
+    distribution = FeatureDistribution(scaling, shares, relevance, *axes)
     n_cells, n_rows, n_sites = sums["cells"], int(sums["n_rows"]), int(sums["n_sites"])
     folds = Folds.for_cells(n_cells, columns.n_classes, seed, n_sites == 1)
     n_logits = columns.n_classes * folds.n_folds

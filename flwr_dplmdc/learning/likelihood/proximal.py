@@ -11,6 +11,7 @@ leaves a convex cross-entropy with the likelihood's gradient there, and so the s
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from flwr_dplmdc.learning.likelihood.lbfgs import minimise
 from flwr_dplmdc.learning.likelihood.loss import posterior, softmax
 
 LOGITS_IN_CACHE = 2**17
+# Further confidences are computed again at each step, so memory does not grow with the classes.
+MOST_CONFIDENCES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +30,14 @@ class TrainingLabels:
     """A site's label cells, as the folds train on them."""
 
     columns: Columns
-    candidates: np.ndarray  # (all classes, rows), as weights
+    candidates: np.ndarray  # (all classes, rows)
     counted: np.ndarray  # (columns, folds, rows), 0 where the cell is blank or held out
     sharpness: np.ndarray | None = None  # (all classes,), a power on p in the confidences
+    weights: np.ndarray | None = None  # (all classes,), on the candidates
+
+    def weighted(self, classes: Any, rows: Any) -> np.ndarray:
+        candidates = self.candidates[:, rows][classes]
+        return candidates if self.weights is None else candidates * self.weights[classes, None]
 
     @cached_property
     def taught(self) -> tuple[np.ndarray, np.ndarray, Columns]:
@@ -48,6 +56,7 @@ class CrossEntropy:
         """``offsets`` broadcast to (all classes, folds, rows), and are added to the logits."""
         self._features, self._cells, self._offsets = features, cells, offsets
         self._confidences: dict[int, np.ndarray] = {}
+        self._first: np.ndarray | None = None
         self._taught, self._classes, self._columns = cells.taught
 
     def __call__(
@@ -65,31 +74,40 @@ class CrossEntropy:
     def _sum_over_rows(
         self, weights: np.ndarray, with_gradient: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        columns, (n_penalties, n_classes, n_folds, n_features) = self._columns, weights.shape
-        stacked = weights.reshape(-1, n_features)
-        value = np.zeros((n_penalties, len(columns)), weights.dtype)
+        columns, stacked = self._columns, weights.reshape(-1, weights.shape[-1])
+        first = self._first = weights if self._first is None else self._first
+        value = np.zeros((len(weights), len(columns)), weights.dtype)
         gradient = np.zeros_like(stacked)
         for rows in row_chunks(self._features.shape[0], max(256, LOGITS_IN_CACHE // len(stacked))):
             features = self._features[rows]
             counted = self._cells.counted[self._taught, :, rows].reshape(len(columns), -1)
-            logits = (stacked @ features.T).reshape(n_penalties, n_classes, -1)
-            if self._offsets is not None:
-                by_fold = logits.reshape(n_penalties, n_classes, n_folds, -1)
-                is_by_row = self._offsets.shape[2] > 1
-                by_fold += self._offsets[self._classes, :, rows if is_by_row else slice(None)]
+            logits = self._logits(weights, features, rows)
             slopes, log_totals = softmax(logits, columns)
-            if rows.start not in self._confidences:
-                candidates = np.tile(self._cells.candidates[self._classes, rows], n_folds)
-                powers = self._cells.sharpness
-                beliefs = slopes if powers is None else slopes ** powers[self._classes, None]
-                self._confidences[rows.start] = posterior(beliefs, candidates, columns, counted)[0]
-            confidences = self._confidences[rows.start]
+            if (confidences := self._confidences.get(rows.start)) is None:
+                beliefs = slopes
+                if first is not weights:
+                    beliefs = softmax(self._logits(first, features, rows), columns)[0]
+                if self._cells.sharpness is not None:
+                    beliefs = beliefs ** self._cells.sharpness[self._classes, None]
+                candidates = np.tile(self._cells.weighted(self._classes, rows), weights.shape[2])
+                confidences = posterior(beliefs, candidates, columns, counted)[0]
+                if rows.stop * len(stacked) <= MOST_CONFIDENCES:
+                    self._confidences[rows.start] = confidences
             value += np.vecdot(log_totals, counted) - columns.sum(np.vecdot(confidences, logits))
             if with_gradient:
                 slopes *= counted[columns.owner]
                 slopes -= confidences
                 gradient += slopes.reshape(len(stacked), -1) @ features
         return value, gradient.reshape(weights.shape)
+
+    def _logits(self, weights: np.ndarray, features: np.ndarray, rows: slice) -> np.ndarray:
+        logits = (weights.reshape(-1, weights.shape[-1]) @ features.T).reshape(
+            *weights.shape[:3], -1
+        )
+        if self._offsets is not None:
+            is_by_row = self._offsets.shape[2] > 1
+            logits += self._offsets[self._classes, :, rows if is_by_row else slice(None)]
+        return logits.reshape(*weights.shape[:2], -1)
 
 
 @dataclass(frozen=True, eq=False)

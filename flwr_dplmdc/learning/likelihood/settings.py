@@ -7,7 +7,12 @@ from flwr_dplmdc.learning.features import View
 from flwr_dplmdc.validation import require_number
 
 # Each feature map, with the scaling that it takes unless one is pinned.
-MAP_VIEWS: dict[str, View] = {"linear": "standard", "kernel": "rank", "steps": "rank", "ridges": "standard"}
+MAP_VIEWS: dict[str, View] = {
+    "linear": "standard",
+    "kernel": "rank",
+    "steps": "rank",
+    "ridges": "standard",
+}
 MAX_MAP_SIZE = 4096
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from flwr_dplmdc.learning.likelihood.boosting.questions import Question
 from flwr_dplmdc.learning.likelihood.boosting.site import TreeRows
 from flwr_dplmdc.learning.likelihood.design import Arrays, Design
+from flwr_dplmdc.learning.likelihood.held_out import scored_rows
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig, run_round, stacked_predictor
 from flwr_dplmdc.learning.likelihood.quality import Tested
 from flwr_dplmdc.learning.likelihood.site_rows import SiteRows
@@ -46,7 +47,7 @@ class SiteLearner:
     def tested(
         self, weights: Arrays, config: RoundConfig, batches: Sequence[Trees], features: np.ndarray
     ) -> Tested:
-        """End learning, and score the site's rows, as ``features``, each by the fold that held it.
+        """End learning, and score the `scored_rows` of ``features``, each by the fold that held it.
 
         A lone fold leaves few rows out, and scores those that it has seen too.
         """
@@ -54,12 +55,13 @@ class SiteLearner:
             vars(self).pop(name, None)  # their memory is needed for the local part
         design, n_folds = self.design, self.design.folds.n_folds
         predictor = boosted_predictor(design, weights, config, batches)
-        parts = design.folds.deal(self._rows.groups)
-        logits = np.empty((design.columns.n_classes, len(features)), np.float32)
+        scored = scored_rows(self._rows.groups, design.columns.n_classes, design.folds.seed)
+        parts = design.folds.deal(self._rows.groups)[scored]
+        logits = np.empty((design.columns.n_classes, len(scored)), np.float32)
         for fold in range(n_folds):
             rows = slice(None) if n_folds == 1 else parts == fold
             one = boosted_predictor(design, weights, config, batches, [fold])
-            logits[:, rows] = one.scores(features[rows, : predictor.n_inputs]).T
+            logits[:, rows] = one.scores(features[scored[rows], : predictor.n_inputs]).T
         return Tested(predictor, logits, parts < n_folds, np.zeros(len(design.columns)))
 
     @cached_property

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from flwr_dplmdc.learning.likelihood.design import Design
+from flwr_dplmdc.learning.likelihood.design import MOST_COUPLED_CLASSES, Design
+from flwr_dplmdc.learning.likelihood.held_out import scored_rows
 from flwr_dplmdc.learning.likelihood.proximal import TrainingLabels
 from flwr_dplmdc.learning.likelihood.sums import counted_cells
 from flwr_dplmdc.learning.rows import Rows
@@ -16,7 +17,7 @@ class SiteRows:
     def __init__(self, design: Design, rows: Rows, base: np.ndarray | None = None) -> None:
         """``base`` holds (all classes, rows) logits, to which the models add theirs."""
         columns, n_folds, candidates = design.columns, design.folds.n_folds, rows.candidates
-        self.design, self.candidates, self.groups, self.base = design, candidates, rows.groups, base
+        self.design, self.candidates, self.base = design, candidates, base
         self.features = design.features(rows.features)
         self.sums_of_squares = {name: _squares(own) for name, own in self.features.items()}
 
@@ -28,12 +29,19 @@ class SiteRows:
         self._folds = [slice(*pair) for pair in pairwise([0, *ends])]
 
         counted = columns.labelled(candidates).T[:, None] & (parts != np.arange(n_folds)[:, None])
-        weighted = np.ascontiguousarray((candidates * design.candidate_weights).T)
-        sharpness = design.sharpness if (design.sharpness != 1).any() else None
         self.cells = TrainingLabels(
-            columns, weighted, np.ascontiguousarray(counted, np.float32), sharpness
+            columns,
+            np.ascontiguousarray(candidates.T),
+            np.ascontiguousarray(counted, np.float32),
+            design.sharpness if (design.sharpness != 1).any() else None,
+            design.candidate_weights,
         )
 
+        # The coupling learns from every row's logits, and is kept to few classes for that reason.
+        scored = scored_rows(rows.groups, columns.n_classes, design.folds.seed)
+        is_whole = len(scored) == len(parts) or columns.n_classes <= MOST_COUPLED_CLASSES
+        self.scored: slice | np.ndarray = slice(None) if is_whole else scored
+        self.scored_groups = rows.groups if is_whole else rows.groups.take(scored)
         self.counted = counted_cells(rows)
 
         # The same at every site, so that the sites' models can be compared by their answers.

@@ -11,6 +11,7 @@ from flwr_dplmdc.federation.methods.likelihood import tasks
 from flwr_dplmdc.learning.likelihood import sums
 from flwr_dplmdc.learning.likelihood.boosting.questions import BINS, LEAVES, Question
 from flwr_dplmdc.learning.likelihood.design import Design
+from flwr_dplmdc.learning.likelihood.held_out import scored_rows
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig
 from flwr_dplmdc.learning.likelihood.newcomer import Calibration
 from flwr_dplmdc.learning.likelihood.quality import (
@@ -58,16 +59,18 @@ class Learner:
         return boosted_predictor(self._learner.design, weights, config, self._batches)
 
     def finish(
-        self, weights: Arrays, config: tasks.Ending, local: LocalRows, tries_alone: bool
+        self, weights: Arrays, config: tasks.Ending, whole: LocalRows, tries_alone: bool
     ) -> SiteFit:
         """Add the local part, and score the result on the site's true rows."""
         from flwr_dplmdc.learning.likelihood.adaptation import LocalPart
         from flwr_dplmdc.learning.likelihood.alone import Training, learn_alone
 
         training = Training(LikelihoodSettings(**config.settings), config.seed, config.max_rounds)
-        groups, variances = self._rows.groups, np.array(config.site_variances)
+        places = scored_rows(self._rows.groups, whole.columns.n_classes, config.seed)
+        local, groups = whole.take(places), self._rows.groups.take(places)
+        variances = np.array(config.site_variances)
         weights = group(tasks.MEAN, self._shared) or weights
-        shared = self._learner.tested(weights, config, self._batches, local.features)
+        shared = self._learner.tested(weights, config, self._batches, whole.features)
         shares = np.log(np.array(config.class_shares, np.float32))
         floor = Tested.untuned(
             constant_predictor(shared.predictor, shares),
@@ -79,14 +82,14 @@ class Learner:
             own = scored = part.fit(shared, variances)
             floor = part.fit_floor(floor, variances)
         elif config.n_sites > 1:
-            own = learn_alone(local.on_their_own(), training)
+            own = learn_alone(whole.on_their_own(), training)
         released = shared.predictor.learnt() | compare(scored, floor, local.candidates, groups)
         newcomer = Calibration(*map(np.array, config.calibration))
         unadapted = replace(scored, logits=newcomer.logits(shared.logits, local.columns))
         released["shared_hits"] = compare(unadapted, floor, local.candidates, groups)["hits"]
         if not (tries_alone and config.is_linked):
             return SiteFit(own.predictor, released)
-        alone = learn_alone(local.on_their_own(groups=groups), training)
+        alone = learn_alone(whole.on_their_own(groups=self._rows.groups), training)
         comparison = compare(own, alone, local.candidates, groups)
         return SiteFit(own.predictor, released, held_out_scores(comparison))
 

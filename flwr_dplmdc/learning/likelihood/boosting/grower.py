@@ -9,7 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flwr_dplmdc.learning.likelihood.boosting.questions import BINS, LARGEST_RESIDUAL, LEAVES, Question
+from flwr_dplmdc.learning.likelihood.boosting.questions import (
+    BINS,
+    LARGEST_RESIDUAL,
+    LEAVES,
+    Question,
+)
 from flwr_dplmdc.learning.likelihood.boosting.splits import best_splits, draw_bins, newton_step
 from flwr_dplmdc.learning.likelihood.planning import Plan
 from flwr_dplmdc.learning.trees import Trees, code_table
@@ -61,7 +66,9 @@ class Grower:
         new = [_Stage(roots, levels, roots.root, self._root_sums) for _ in range(self._n_copies)]
         stages, self._ready = self._ready + (new if levels > 1 else []), []
         stages.sort(key=lambda stage: -stage.trees.depth.max())
-        features, cuts = draw_bins(self._plan.histogram, self._codes, self._plan.relevance, self._rng)
+        features, cuts = draw_bins(
+            self._plan.histogram, self._codes, self._plan.relevance, self._rng
+        )
         self._keep_best_leaves(stages, self._most_numbers // (2 * len(cuts)))
 
         questions = {}
@@ -75,7 +82,9 @@ class Grower:
             self._asked[round_number, LEAVES] = questions[LEAVES], grown
         return questions
 
-    def observe(self, total: Mapping[str, np.ndarray], round_number: int, trust: np.ndarray) -> Trees | None:
+    def observe(
+        self, total: Mapping[str, np.ndarray], round_number: int, trust: np.ndarray
+    ) -> Trees | None:
         """Take in a round's sums, and return any trees that they finish."""
         if asked := self._asked.pop((round_number, BINS), None):
             self._split(*asked, total[BINS])
@@ -87,7 +96,9 @@ class Grower:
         at_roots = np.transpose([np.bincount(tree, own) for own in sums]) / len(stages)
         self._root_sums = at_roots * LARGEST_RESIDUAL[BINS]
         value = np.zeros_like(trees.value)
-        value[question.leaves] = (self._rates * trust.clip(LO, HI)[self._owner])[tree] * newton_step(sums)
+        value[question.leaves] = (self._rates * trust.clip(LO, HI)[self._owner])[
+            tree
+        ] * newton_step(sums)
         return replace(trees, value=value)
 
     def _split(self, question: Question, stages: list[_Stage], sums: np.ndarray) -> None:

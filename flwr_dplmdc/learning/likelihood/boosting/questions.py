@@ -13,6 +13,7 @@ from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.trees import LAST_CODE, Trees
 
 BINS, LEAVES = "tree_bins", "tree_leaves"  # a round's two questions
+SQUARES = "trees_squares"  # of each output's residuals, by sign
 # Bins show where a row lies, so there no row may stand out. The leaves' values need them whole.
 LARGEST_RESIDUAL = {BINS: 0.5, LEAVES: 1.0}
 ENTRIES_AT_ONCE = 2**19

@@ -6,7 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from flwr_dplmdc.learning.likelihood import offsets, scoring, stacking
-from flwr_dplmdc.learning.likelihood.boosting.questions import LARGEST_RESIDUAL, Question, Residuals
+from flwr_dplmdc.learning.likelihood.boosting.questions import (
+    BINS,
+    LARGEST_RESIDUAL,
+    SQUARES,
+    Question,
+    Residuals,
+)
 from flwr_dplmdc.learning.likelihood.design import Arrays
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig, held_out_logits, members_of
 from flwr_dplmdc.learning.likelihood.loss import posterior, softmax
@@ -15,9 +21,9 @@ from flwr_dplmdc.learning.noise import RESIDUAL_STEP
 from flwr_dplmdc.learning.rows import Rows
 from flwr_dplmdc.learning.trees import Trees, grid_codes
 
-# The stack fits its own training rows too well to leave them any residual, so it is damped.
-STACK_TRUST = 0.5
-DAMPING_BATCHES = 30
+# The stack fits its own training rows too well to leave them much residual, so it is damped. That
+# comes slowly: the first trees must show what the stack lacks, and not only make up for it.
+STACK_TRUST, DAMPING_BATCHES = 0.5, 30
 
 
 class TreeRows:
@@ -30,7 +36,7 @@ class TreeRows:
         self._taken = np.flatnonzero((rows.parts < n_folds) | (draws < design.tree_row_share))
         self._held = rows.parts[rows.held_rows], self._taken.searchsorted(rows.held_rows)
         self._codes = grid_codes(design.scaling, source.features)[self._taken]
-        self._candidates = np.tile(rows.cells.candidates[:, self._taken], n_folds)
+        self._candidates = np.tile(rows.cells.weighted(slice(None), self._taken), n_folds)
         counted = rows.cells.counted[:, :, self._taken]
         self._counted = counted[design.columns.owner].reshape(-1, len(self._taken))[self._outputs]
         self._logits = np.zeros((design.columns.n_classes, n_folds, len(self._taken)), np.float32)
@@ -59,8 +65,10 @@ class TreeRows:
         self._stack = (stack, local) if is_stack_final else None
 
         trust = np.interp(len(batches), (0, DAMPING_BATCHES), (1, STACK_TRUST)).astype(np.float32)
-        residuals = self._residuals(trust * stack + local + self._logits, purpose)
-        sums = {}
+        errors = self._errors(trust * stack + local + self._logits)
+        residuals = _rounded(errors, self._noise.generator(purpose))
+        by_sign = errors.clip(0, LARGEST_RESIDUAL[BINS]), errors.clip(-LARGEST_RESIDUAL[BINS], 0)
+        sums = {SQUARES: np.array([np.vecdot(own, own) for own in by_sign])}
         for name, question in questions.items():
             largest = LARGEST_RESIDUAL[name]
             capped = replace(residuals, size=np.minimum(residuals.size, largest))
@@ -88,17 +96,20 @@ class TreeRows:
             local = rows.base[:, None, self._taken]
         elif any(config.site_variances):
             logits, variances = held_out_logits(rows, weights, config), config.site_variances
-            cells = rows.candidates.T, rows.cells.counted, columns
+            cells = rows.candidates[rows.scored].T, rows.cells.counted[..., rows.scored], columns
             local = offsets.fit_offsets(logits, *cells, np.array(variances)).T[:, :, None]
         return stack, np.broadcast_to(local, stack.shape)
 
-    def _residuals(self, logits: np.ndarray, purpose: str) -> Residuals:
-        """Round the residuals at random to whole steps: most become zero, and none is unique."""
+    def _errors(self, logits: np.ndarray) -> np.ndarray:
+        """Return each output's residuals at the rows that it trains on, and 0 at the others."""
         columns = self._rows.design.columns
         probabilities = softmax(logits.reshape(1, len(logits), -1), columns)[0]
         errors = posterior(probabilities, self._candidates, columns)[0] - probabilities
-        errors = errors.reshape(-1, len(self._taken))[self._outputs] * self._counted
-        draws = self._noise.generator(purpose).random(errors.shape, np.float32)
-        steps = np.floor(np.abs(errors) / RESIDUAL_STEP + draws)
-        tree, row = found = np.nonzero(steps > 0)
-        return Residuals(tree, row, RESIDUAL_STEP * steps[found].astype(float), errors[found] < 0)
+        return errors.reshape(-1, len(self._taken))[self._outputs] * self._counted
+
+
+def _rounded(errors: np.ndarray, rng: np.random.Generator) -> Residuals:
+    """Round the residuals at random to whole steps: most become zero, and none is unique."""
+    steps = np.floor(np.abs(errors) / RESIDUAL_STEP + rng.random(errors.shape, np.float32))
+    tree, row = found = np.nonzero(steps > 0)
+    return Residuals(tree, row, RESIDUAL_STEP * steps[found].astype(float), errors[found] < 0)
