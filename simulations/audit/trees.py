@@ -54,7 +54,7 @@ def watch_trees(
         patches.enter_context(patch.object(numpy_client, "answer", answering))
         patches.enter_context(patch.multiple(Judge, shows_promise=True, has_had_enough=False))
         if not is_protected:
-            patches.enter_context(patch.object(grower, "LEAST_RESIDUAL", 0.0))
+            patches.enter_context(patch.multiple(grower, LEAST_SQUARES=0.0, LEAST_RESIDUAL=0.0))
         result = run(features, labels, sites, is_protected, ROUNDS, SETTINGS)
     return list(rounds.values()), result.model.predictor.scaling
 

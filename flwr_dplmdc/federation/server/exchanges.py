@@ -68,9 +68,9 @@ class Exchanges:
             self.traffic.restore(checkpoint.notes["traffic"])
         header.session = self.sums.session
 
-    def supply(self, kind: str, arrays: Arrays) -> None:
+    def supply(self, kind: str, arrays: Arrays, edition: int = 0) -> None:
         """Have the sites keep these arrays. They travel with each site's next task."""
-        record, digest = to_record(prefixed(kind, arrays)), hashlib.sha256()
+        record, digest = to_record(prefixed(kind, arrays)), hashlib.sha256(str(edition).encode())
         for name, array in record.items():
             digest.update(name.encode())
             digest.update(array.data)

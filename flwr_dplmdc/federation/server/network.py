@@ -45,7 +45,7 @@ class Network:
             self.exchanges.withdraw(kind)
         # Counted, so that a site's learner keeps nothing from a phase that has started again.
         self._n_shares += 1
-        self.exchanges.supply(protocol.SHARED, arrays | {"attempt": np.array(self._n_shares)})
+        self.exchanges.supply(protocol.SHARED, arrays, self._n_shares)
 
     def add(self, arrays: Arrays) -> None:
         """Append to the ``additions`` of the sites' learners. Each is sent once."""

@@ -61,7 +61,9 @@ def run_round(
         logits = _logits_of_all_rows(rows, models, shares, held_logits)
         by_fold, sums = _offsets(rows, logits, config)
         scores |= sums
-        local = by_fold.T[:, :, None] if by_fold.any() else None
+        # The stack magnifies what its members do against an offset, which would then grow in turn.
+        by_member = by_fold / np.maximum(shares.sum(axis=1), 1)[columns.owner]
+        local = by_member.T[:, :, None] if by_fold.any() else None
         held_local = by_fold.T[:, rows.parts[rows.held_rows]]
         logits = logits + by_fold.T[:, np.minimum(rows.parts[rows.scored], len(by_fold) - 1)]
     if any(config.site_variances):

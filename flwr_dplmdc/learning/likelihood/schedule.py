@@ -79,11 +79,7 @@ class Schedule:
         if not (self._grower and "trees_loss" in total):
             return None
         self._judge.observe(total, round_number)
-        if batch := self._grower.observe(
-            total,
-            round_number,
-            self._judge.shares[:, 1] if len(self.batches) > 3 else np.ones(len(self._judge.shares)),
-        ):
+        if batch := self._grower.observe(total, round_number, self._judge.trust):
             self.batches.append(batch)
         return batch
 

@@ -76,5 +76,7 @@ def update(shares: np.ndarray, total: Mapping[str, np.ndarray], n_cells: np.ndar
         # The second term keeps the float32 sums positive definite on any number of rows.
         root = np.linalg.cholesky(curvature + np.diag(PRIOR_STRENGTH + 1e-5 * curvature.diagonal()))
         target = curvature @ own - slope + PRIOR_STRENGTH * prior
-        updated.append(nnls(root.T, np.linalg.solve(root, target))[0])
+        step = nnls(root.T, np.linalg.solve(root, target))[0] - own
+        # From too sure a model the step overshoots, so the shares' sum may at most halve.
+        updated.append(own + step / max(1, -2 * step.sum() / max(own.sum(), 1e-12)))
     return np.array(updated)

@@ -15,6 +15,7 @@ from flwr_dplmdc.learning.likelihood.planning import Plan
 AGREED = 0.025
 STEADY = 0.004
 WINDOW = 3
+UPSET = 0.05  # a rise that is no drift, and must be mended first
 # A member is dropped once it has counted for less than this in every column for PATIENCE rounds.
 NEGLIGIBLE_SHARE = 0.03
 PATIENCE = 4
@@ -118,8 +119,8 @@ class Tuner:
             return False
         if self.site_variances.any() and len(self._asked) < self._least_rounds:
             return False
-        falls = np.maximum(self._losses[-1 - WINDOW] - self._losses[-1], 0)
-        return bool(np.sqrt(np.mean(falls**2)) <= STEADY)
+        falls = self._losses[-1 - WINDOW] - self._losses[-1]
+        return bool(np.sqrt(np.mean(falls.clip(0) ** 2)) <= STEADY and falls.min() > -UPSET)
 
     def drop_idle_members(self) -> dict[str, list[int]] | None:
         """Drop what no column uses. Return the places that stay in each array, if any has gone."""

@@ -99,7 +99,12 @@ _TREES = (
         "the largest residual on each sum",
         COARSE_TOTAL,
     ),
-    Release(("trees_*",), To.TOTAL, "losses on held-out cells, with the trees", BLURRED),
+    Release(
+        ("trees_*",),
+        To.TOTAL,
+        "losses on held-out cells with the trees, and each class's squared residuals",
+        BLURRED,
+    ),
 )
 GROW = Task("grow trees", RoundConfig, (*_TREES, SKETCHES))
 IMPROVE_AND_GROW = Task("improve and grow trees", RoundConfig, (*IMPROVE.releases, *_TREES))

@@ -13,6 +13,7 @@ from flwr_dplmdc.learning.likelihood.boosting.questions import (
     BINS,
     LARGEST_RESIDUAL,
     LEAVES,
+    SQUARES,
     Question,
 )
 from flwr_dplmdc.learning.likelihood.boosting.splits import best_splits, draw_bins, newton_step
@@ -24,10 +25,11 @@ FIRST_DEPTH, DEEPEST = 4, 8
 # The part of a Newton step that one round's stages take together.
 RATE = 0.6
 STAGES_A_ROUND = 2
-FOLD_STAGES = 2
-LO, HI = 0.6, 1.0
-# A leaf is looked into only if its residuals of each sign add up to this: those of several rows.
-LEAST_RESIDUAL = 1.0
+# Where held-out cells say that the trees overfit, the rate falls by up to this factor.
+LEAST_TRUST = 0.6
+# Repeated histograms would show a row whose residual stands alone. So a tree begins only if the
+# squares of each sign are those of five rows, and a leaf is split only if their sums are two rows'.
+LEAST_SQUARES, LEAST_RESIDUAL = 5 * LARGEST_RESIDUAL[BINS] ** 2, 2 * LARGEST_RESIDUAL[BINS]
 # The most numbers in a round's histograms, in all and for each row of the average site.
 MOST_NUMBERS, NUMBERS_A_ROW = 180_000, 200
 
@@ -48,11 +50,10 @@ class Grower:
         self._codes = code_table(design.scaling)
         self._rng = np.random.default_rng([design.folds.seed, 1])
         self._most_numbers = min(MOST_NUMBERS, NUMBERS_A_ROW * plan.rows_a_site)
-        self._n_copies = STAGES_A_ROUND if design.folds.n_folds == 1 else FOLD_STAGES
         self._owner = owner = columns.owner[self._outputs // design.folds.n_folds]
         # Of two classes only one has trees, which take the other's step too.
-        self._rates = RATE / self._n_copies * (1 + (np.array(columns.class_counts)[owner] == 2))
-        self._root_sums = np.full((len(self._outputs), 2), 1e6)
+        self._rates = RATE / STAGES_A_ROUND * (1 + (np.array(columns.class_counts)[owner] == 2))
+        self._root_sums = np.full((len(self._outputs), 2), np.inf)
         self._ready: list[_Stage] = []
         self._asked: dict[tuple[int, str], tuple[Question, list[_Stage]]] = {}
         self._n_rounds = 0
@@ -63,7 +64,7 @@ class Grower:
         levels = min(FIRST_DEPTH + self._n_rounds // 2, DEEPEST, in_time)
         self._n_rounds += 1
         roots = Trees.leaves(self._outputs)
-        new = [_Stage(roots, levels, roots.root, self._root_sums) for _ in range(self._n_copies)]
+        new = [_Stage(roots, levels, roots.root, self._root_sums) for _ in range(STAGES_A_ROUND)]
         stages, self._ready = self._ready + (new if levels > 1 else []), []
         stages.sort(key=lambda stage: -stage.trees.depth.max())
         features, cuts = draw_bins(
@@ -85,18 +86,20 @@ class Grower:
     def observe(
         self, total: Mapping[str, np.ndarray], round_number: int, trust: np.ndarray
     ) -> Trees | None:
-        """Take in a round's sums, and return any trees that they finish."""
+        """Take in a round's sums, and return any trees that they finish.
+
+        ``trust`` is each column's share for the trees so far.
+        """
+        self._root_sums = np.where(total[SQUARES].T >= LEAST_SQUARES, np.inf, 0)
         if asked := self._asked.pop((round_number, BINS), None):
             self._split(*asked, total[BINS])
         if not (asked := self._asked.pop((round_number, LEAVES), None)):
             return None
-        (question, stages), sums = asked, total[LEAVES][0]
+        question, sums = asked[0], total[LEAVES][0]
         trees = question.trees
         tree = trees.owner[question.leaves] % len(self._outputs)
-        at_roots = np.transpose([np.bincount(tree, own) for own in sums]) / len(stages)
-        self._root_sums = at_roots * LARGEST_RESIDUAL[BINS]
         value = np.zeros_like(trees.value)
-        value[question.leaves] = (self._rates * trust.clip(LO, HI)[self._owner])[
+        value[question.leaves] = (self._rates * trust.clip(LEAST_TRUST, 1)[self._owner])[
             tree
         ] * newton_step(sums)
         return replace(trees, value=value)
@@ -115,7 +118,7 @@ class Grower:
 
     def _keep_best_leaves(self, stages: list[_Stage], n_leaves: int) -> None:
         """Keep the leaves that have most to gain: those with much residual of both signs."""
-        promise = [stage.sums.min(axis=1) * (stage.levels_left > 0) for stage in stages]
+        promise = [np.where(stage.levels_left, stage.sums.min(axis=1), -np.inf) for stage in stages]
         ordered = np.sort(np.concatenate([[], *promise]))[::-1]
         least = max(LEAST_RESIDUAL, ordered[:n_leaves].min(initial=np.inf))
         for stage, own in zip(stages, promise, strict=True):

@@ -8,7 +8,7 @@ from flwr_dplmdc.learning.likelihood import stacking
 
 # The held-out loss that trees must save in a column, in nats: to go on at first, and to be kept.
 PROMISE, EVIDENCE = 2.0, 4.0
-FIRST_BATCHES = 10
+FEW_BATCHES, FIRST_BATCHES = 3, 10
 # They go on while PATIENCE rounds of them lower the loss by this much a cell.
 PATIENCE, LEAST_FALL = 20, 0.001
 
@@ -25,6 +25,11 @@ class Judge:
     @property
     def final_shares(self) -> np.ndarray:
         return np.where(self._gains[:, None] > EVIDENCE, self.shares, [1.0, 0.0])
+
+    @property
+    def trust(self) -> np.ndarray:
+        """The trees' share in each column, once there are enough of them to tell."""
+        return np.where(len(self._losses) > FEW_BATCHES, self.shares[:, 1], 1.0)
 
     @property
     def shows_promise(self) -> bool:
@@ -55,5 +60,8 @@ class Judge:
         step = self.shares - shares
         bend = (scores["curvature"] @ step[:, :, None])[:, :, 0] / 2
         loss = scores["loss"] + np.vecdot(step, scores["slope"] + bend)
-        self._gains = (scores["member_loss"][:, 0] - loss) * (self.shares[:, 1] > 0)
+        # What a new share for the stack would save by itself is not the trees' gain.
+        (of_stack, between), (_, of_trees) = scores["curvature"].transpose(1, 2, 0)
+        by_wald = self.shares[:, 1] ** 2 * (of_trees - between**2 / np.maximum(of_stack, 1e-9)) / 2
+        self._gains = np.minimum(scores["member_loss"][:, 0] - loss, by_wald)
         self._losses.append(loss / np.maximum(scores["cells"], 1))
