@@ -71,7 +71,8 @@ def noise(kind, seed):
 def test_noise_is_not_above_the_floor(kind):
     scores = [held_out(*noise(kind, seed))[0] for seed in range(4)]
     assert ABOVE_FLOOR not in map(verdict, scores)
-    assert np.mean([s.exact_accuracy - s.exact_accuracy_floor for s in scores]) < 0.06
+    # Three standard errors of this mean, for 90 people. Rows that leak would add a half.
+    assert np.mean([s.exact_accuracy - s.exact_accuracy_floor for s in scores]) < 0.09
 
 
 def test_a_model_that_ranks_a_rare_class_well_is_above_the_floor():

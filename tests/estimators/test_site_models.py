@@ -35,7 +35,7 @@ def regret(model, rule, columns=slice(None)):
 
 @pytest.fixture(scope="module")
 def alike():
-    return study(None, None, None, None)
+    return study(None, None, None, None, n_rows=250)
 
 
 def test_sites_that_are_alike_keep_the_shared_model(alike):

@@ -8,6 +8,7 @@ from flwr_dplmdc.errors import DPLMDCError, StudyError
 from flwr_dplmdc.federation import multiset
 from flwr_dplmdc.tables.reading import read_table
 from flwr_dplmdc.tables.schema.check import check_tables
+from flwr_dplmdc.tables.schema.definition import with_codes
 from flwr_dplmdc.tables.schema.options import TableOptions
 from tests.federation.studies import Study, config_of
 from tests.federation.test_privacy import Wiretap
@@ -33,7 +34,8 @@ def named(tmp_path, frames, intercept=None):
     result = study.run(intercept, **QUICK)
     schema = result.model.schema
     checked = check_tables({site: read_table(study.file(site)) for site in study.nodes}, OPTIONS)
-    assert (checked.schema.features, checked.schema.labels) == (schema.features, schema.labels)
+    assert with_codes(checked.schema.features) == schema.features
+    assert checked.schema.labels == schema.labels
     names = {f.name: f.categories for f in schema.features} | {"y": schema.labels[0].classes}
     return names | {"notes": " ".join(result.summary.notes)}
 

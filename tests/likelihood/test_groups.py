@@ -16,11 +16,9 @@ def groups_of(features, *identifiers, classes=None, is_given=False):
     candidates = np.eye(classes.max() + 1, dtype=bool)[classes]
     hashes = np.array(identifiers, np.uint64).reshape(-1, len(features))
     columns = Columns((classes.max() + 1,))
-    return (
-        LocalRows(features, candidates, columns, Identifiers(hashes, is_given))
-        .on_their_own()
-        .groups
-    )
+    levels = np.zeros(features.shape[1], int)
+    rows = LocalRows(features, candidates, columns, Identifiers(hashes, is_given), levels)
+    return rows.on_their_own().groups
 
 
 def visits(seed, n_features, jitter, n_people=80):

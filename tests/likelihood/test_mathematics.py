@@ -10,18 +10,17 @@ from scipy.special import softmax
 from scipy.stats import rankdata
 
 from flwr_dplmdc.learning.columns import Columns
-from flwr_dplmdc.learning.coupling import DECODING_STRENGTH, decode_jointly, residual
+from flwr_dplmdc.learning.coupling import residual
 from flwr_dplmdc.learning.features import gaussian_map
 from flwr_dplmdc.learning.groups import Groups
 from flwr_dplmdc.learning.likelihood import stacking
 from flwr_dplmdc.learning.likelihood.basis import Eigenbasis, kernel_whitening
 from flwr_dplmdc.learning.likelihood.held_out import Folds
-from flwr_dplmdc.learning.likelihood.label_correlation import candidate_weights, pair_counts
 from flwr_dplmdc.learning.likelihood.loss import cell_losses
 from flwr_dplmdc.learning.likelihood.maps import draw_sketch, principal_axes
 from flwr_dplmdc.learning.likelihood.proximal import CrossEntropy, Quadratic, TrainingLabels, solve
 from flwr_dplmdc.learning.likelihood.relevance import association, feature_weights
-from flwr_dplmdc.learning.scaling import Scaling, moments
+from flwr_dplmdc.learning.scaling import Scaling, moments, tamed
 
 COLUMNS = Columns((3, 2, 4))
 SEEDS = range(4)
@@ -144,7 +143,7 @@ def test_a_kernels_basis_is_uncorrelated_and_keeps_the_kernel():
     white = mapped @ whitening
     products = (white.T @ white)[np.triu_indices(white.shape[1])]
     basis = Eigenbasis.from_sums(white.sum(axis=0), products, 40, 0.0, whitening)
-    features = basis(mapped)
+    features = basis.features(kernel, points)
     np.testing.assert_allclose(features.T @ features / 40, np.diag(basis.variances), atol=1e-4)
     exact = np.exp(-np.square(points[:, None] - points).sum(axis=2) / (2 * 1.5**2))
     centred = (np.eye(40) - 1 / 40) @ exact @ (np.eye(40) - 1 / 40)
@@ -173,7 +172,7 @@ def test_the_axes_give_back_a_low_rank_covariance(n_features):
 )
 def test_ranks_from_summed_histograms_are_the_pooled_ranks(draw):
     values = draw(np.random.default_rng(0))[:, None]
-    scaling = Scaling.from_moments(moments(values))
+    scaling = Scaling.from_moments(moments(tamed(values)))
     scaling = scaling.with_ranks(scaling.histogram(values[:7]) + scaling.histogram(values[7:]))
     expected = (rankdata(values, axis=0) - 0.5) / len(values) - 0.5
     np.testing.assert_allclose(scaling.rank(values) / np.sqrt(12), expected, atol=0.03)
@@ -186,8 +185,10 @@ def test_relevance_finds_telling_features_and_leaves_noise_even(seed):
     ranks, columns = rng.uniform(-1.7, 1.7, (600, 8)), Columns((3,))
 
     def weights(classes):
-        sums = association(ranks, np.eye(3, dtype=bool)[classes], columns, min_count=3)
-        return feature_weights(sums["excess"], sums["by_chance"])
+        sums = association(
+            ranks, ranks[:, :0], np.eye(3, dtype=bool)[classes], columns, min_count=3
+        )
+        return feature_weights(sums["excess"], sums["by_chance"], sums["product_excess"])
 
     telling = weights(np.where(np.abs(ranks[:, 1]) < 0.5, 2, ranks[:, 0] > 0))
     assert telling[:2].min() > 4 * telling[2:].max()
@@ -198,46 +199,12 @@ def test_the_rows_of_a_class_below_the_minimum_count_do_not_enter_the_associatio
     rng, columns = np.random.default_rng(0), Columns((3,))
     ranks, candidates = rng.normal(size=(30, 4)), np.eye(3, dtype=bool)[[2, 2] + [0, 1] * 14]
 
-    found = association(ranks, candidates, columns, min_count=3)["excess"]
+    def excess(first, min_count):
+        rows = ranks[first:], ranks[first:, :0], candidates[first:]
+        return association(*rows, columns, min_count)["excess"]
 
-    np.testing.assert_allclose(
-        found, association(ranks[2:], candidates[2:], columns, 1)["excess"], 1e-5
-    )
-    assert np.abs(found - association(ranks, candidates, columns, 2)["excess"]).min() > 0.01
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_label_correlation_starts_only_where_false_candidates_follow_the_class(seed):
-    rng = np.random.default_rng(seed)
-    classes, eye = rng.choice(12, 3000, p=softmax(-np.arange(12) / 4)), np.eye(12, dtype=bool)
-    blind = eye[classes] | eye[(classes + rng.integers(1, 12, 3000)) % 12]
-    weights, strength = candidate_weights(pair_counts(blind), None)
-    assert strength == 0
-    assert (weights == 1).all()
-
-    weights, strength = candidate_weights(pair_counts(eye[classes] | eye[classes // 2]), None)
-    assert strength > 0.2
-    assert weights[0] < weights[11]
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_no_single_change_improves_a_joint_decoding(seed):
-    rng = np.random.default_rng(seed)
-    logits = rng.normal(size=(60, 9))
-    coupling = 1.5 * rng.normal(size=(9, 9)) * (COLUMNS.owner[:, None] != COLUMNS.owner)
-
-    def objective(chosen):
-        indicators = np.eye(9)[COLUMNS.firsts + chosen].sum(axis=1)
-        gaps = indicators - COLUMNS.softmax(logits)
-        pairs = DECODING_STRENGTH / 2 * np.einsum("nk,kl,nl->n", gaps, coupling, gaps)
-        return (indicators * logits).sum(axis=1) + pairs
-
-    joint, apart = decode_jointly(logits, coupling, COLUMNS), COLUMNS.argmax(logits)
-    assert (objective(joint) >= objective(apart) - 1e-9).all()
-    assert (joint != apart).any()
-    for last_class in range(4):
-        changed = np.column_stack([joint[:, :2], np.full(60, last_class)])
-        assert (objective(joint) >= objective(changed) - 1e-9).all()
+    np.testing.assert_allclose(excess(0, 3), excess(2, 1), 1e-5)
+    assert np.abs(excess(0, 3) - excess(0, 2)).min() > 0.01
 
 
 def test_a_blank_cell_holds_no_surprise():
@@ -253,7 +220,7 @@ def test_folds_are_even_and_fewer_on_many_cells():
     assert (few.n_folds, many.n_folds) == (4, 1)
     groups = Groups(np.arange(60_002), np.arange(60_002, dtype=np.uint64))
     assert np.ptp(np.bincount(few.deal(groups))) == 1
-    assert np.mean(many.deal(groups) == 0) == pytest.approx(1 / 15, rel=0.05)
+    assert np.mean(many.deal(groups) == 0) == pytest.approx(1 / 24, rel=0.05)
     assert not Folds(8, 1, 0).deal(groups)[many.deal(groups) == 0].any()
 
 
@@ -261,6 +228,6 @@ def test_features_that_are_relevant_only_by_chance_keep_even_weights():
     rng, columns = np.random.default_rng(1), Columns((2,))
     ranks, classes = rng.normal(size=(200, 1000)), rng.integers(2, size=200)
     ranks[:, 0] += 2 * classes
-    sums = association(ranks, np.eye(2, dtype=bool)[classes], columns, min_count=3)
-    weights = feature_weights(sums["excess"], sums["by_chance"])
+    sums = association(ranks, ranks[:, :0], np.eye(2, dtype=bool)[classes], columns, min_count=3)
+    weights = feature_weights(sums["excess"], sums["by_chance"], sums["product_excess"])
     assert weights.argmax() == 0 and np.count_nonzero(weights > weights.min()) <= 3

@@ -119,7 +119,7 @@ def test_sites_that_are_all_below_the_minimum_count_are_refused():
 def test_a_persons_repeated_value_cannot_be_averaged_back():
     rng, persons = np.random.default_rng(0), np.arange(100).repeat(6)
     features = np.column_stack([rng.normal(size=100)[persons], rng.normal(size=600)])
-    scaling, histogram = own_scaling(features)
+    scaling, histogram = own_scaling(features, np.zeros(2, int))
     moved = (
         blur(features, np.ones(600), scaling, histogram, 1, Noise(b"secret"), persons) - features
     )

@@ -97,7 +97,8 @@ def test_residuals_follow_the_features_only_where_they_do():
         points = rng.normal(size=(300, 4)).astype(np.float32)
         candidates = cells(rng, flat + np.outer([1, -1, 0, 0, 0, 0], rule(points)), 0)
         errors = offsets.residuals(flat, candidates[:, people], COLUMNS)[0]
-        return dependence(errors, points[people], Groups(people, people), COLUMNS).max(axis=0)
+        products = points[people] @ points[people].T
+        return dependence(errors, products, Groups(people, people), COLUMNS).max(axis=0)
 
     rows, visits = np.arange(300), np.arange(300) // 5
     for people in (rows, visits):

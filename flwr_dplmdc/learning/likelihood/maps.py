@@ -1,4 +1,4 @@
-"""The three feature maps that the learner chooses among, drawn from network-wide sums.
+"""The feature maps that the learner chooses among, drawn from network-wide sums.
 
 None is built from a row: the kernel's centres are synthetic points with the agreed histograms and
 correlations, and the steps are spread over the histograms' range.
@@ -18,7 +18,6 @@ WIDEST_COVARIANCE = 512
 CENTRE_SHRINKAGE = 0.8
 STEP_SHARPNESS = 6.0
 RIDGE_SHARPNESS, WHITENING, NARROWEST = 1.2, 0.35, 1e-3
-REL = 1
 
 
 def draw_sketch(n_features: int, rng: np.random.Generator) -> np.ndarray:
@@ -88,7 +87,7 @@ class FeatureDistribution:
     def ridge_map(self, view: View, size: int, rng: np.random.Generator) -> FeatureMap:
         """Soft thresholds across random directions, among which the narrow axes count for more."""
         noise = self.axes.T @ (
-            np.sqrt(self.relevance**REL)[:, None] * rng.standard_normal((len(self.axes), size))
+            np.sqrt(self.relevance)[:, None] * rng.standard_normal((len(self.axes), size))
         )
         directions = noise * (self.deviations**2 + NARROWEST)[:, None] ** -WHITENING
         directions /= np.maximum(

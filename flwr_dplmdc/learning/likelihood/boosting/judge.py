@@ -8,6 +8,8 @@ from flwr_dplmdc.learning.likelihood import stacking
 
 # The held-out loss that trees must save in a column, in nats: to go on at first, and to be kept.
 PROMISE, EVIDENCE = 2.0, 4.0
+# Wald's statistic understates a gain that makes the cells certain, so this much counts as it is.
+CLEAR_GAIN = 20.0
 FEW_BATCHES, FIRST_BATCHES = 3, 10
 # They go on while PATIENCE rounds of them lower the loss by this much a cell.
 PATIENCE, LEAST_FALL = 20, 0.001
@@ -63,5 +65,6 @@ class Judge:
         # What a new share for the stack would save by itself is not the trees' gain.
         (of_stack, between), (_, of_trees) = scores["curvature"].transpose(1, 2, 0)
         by_wald = self.shares[:, 1] ** 2 * (of_trees - between**2 / np.maximum(of_stack, 1e-9)) / 2
-        self._gains = np.minimum(scores["member_loss"][:, 0] - loss, by_wald)
+        saved = scores["member_loss"][:, 0] - loss
+        self._gains = np.where(saved > CLEAR_GAIN, saved, np.minimum(saved, by_wald))
         self._losses.append(loss / np.maximum(scores["cells"], 1))
