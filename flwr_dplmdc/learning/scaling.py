@@ -19,6 +19,7 @@ MAX_STANDARD_SCORE = 1e4
 TAIL_SLOPE, WIDEST_GAP = 0.025, 0.4
 # A value is wild this many median absolute deviations out, about 20 standard deviations.
 WILD_DEVIATIONS, WILD_SCORE = 30.0, 20.0
+FEW_VALUES = 12  # among fewer, that deviation is often small by chance
 SAMPLED_ROWS = 1024
 
 
@@ -35,7 +36,8 @@ def tamed(features: np.ndarray) -> np.ndarray:
         return np.take_along_axis(np.sort(of, axis=0), n_distinct[None] // 2, axis=0)[0]
 
     centre = median(values)
-    reach = np.where(n_distinct > 2, WILD_DEVIATIONS * median(np.abs(values - centre)), np.nan)
+    deviations = WILD_DEVIATIONS * (1 + (FEW_VALUES / np.maximum(n_distinct, 1)) ** 2)
+    reach = np.where(n_distinct > 2, deviations * median(np.abs(values - centre)), np.nan)
     lowest, highest = np.fmax(centre - reach, -np.inf), np.fmin(centre + reach, np.inf)
     is_wild = (np.fmin.reduce(features) < lowest) | (np.fmax.reduce(features) > highest)
     return features.clip(lowest, highest) if is_wild.any() else features
