@@ -76,6 +76,11 @@ class Trees:
             owner[children], nodes = owner[nodes, None], children.ravel()
         return owner
 
+    @cached_property
+    def _carry(self) -> np.ndarray:
+        """The left child above a byte, which a code over the threshold makes overflow."""
+        return (self.left << 8) + (LAST_CODE - self.threshold)
+
     def split(self, nodes: np.ndarray, features: np.ndarray, thresholds: np.ndarray) -> Self:
         """Give two children, at the table's end, to some of the deepest leaves."""
         n_old, new = len(self.left), self.leaves(np.zeros(2 * len(nodes), np.intp))
@@ -106,8 +111,8 @@ class Trees:
             moving = nodes[: np.count_nonzero(depths > level)]
             places = self.feature.take(moving)
             places += starts
-            is_above = flat.take(places) > self.threshold.take(moving)
-            np.add(self.left.take(moving), is_above, out=moving)
+            np.add(self._carry.take(moving), flat.take(places), out=moving)
+            moving >>= 8
         return nodes
 
     def scores(self, codes: np.ndarray, n_outputs: int, dtype: type = np.float32) -> np.ndarray:

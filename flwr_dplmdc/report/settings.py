@@ -8,11 +8,13 @@ from flwr_dplmdc.text import setting
 
 _MEANINGS = {
     "feature_map": "each map's share in the blend: linear draws flat boundaries, kernel smooth "
-    "curves, and steps thresholds",
+    "curves, steps and ridges thresholds, and levels weighs a long list of categories",
     "scaling": "whether those maps read standard scores or ranks",
     "penalty": "the higher, the more cautious the model",
     "label_correlation": "how far it allows for classes that are often each other's false "
     "candidates",
+    "site_differences": "how far the sites' class shares differ beyond what the features explain",
+    "trees": "how many decision trees correct the blend",
 }
 
 

@@ -35,6 +35,7 @@ def run_job(
     skewed: bool = False,
     fold: int | None = None,
     rounds: int | None = None,
+    trees: bool | None = None,
 ) -> dict[str, Any]:
     """Score ``learner``: "federated", "pooled", "forest" or "FedAvg", which needs ``rounds``."""
     rows = _load(dataset, Path(data))
@@ -61,7 +62,7 @@ def run_job(
         random_state=seed,
         max_rounds=rounds,
         min_rows=1,  # the smallest of the skewed sites may have one row
-        **SETTINGS.get(variant, {}),
+        **{"trees": trees, **SETTINGS.get(variant, {})},
     )
     is_federated = learner == "federated"
     with PATCHES.get(variant, nullcontext)():

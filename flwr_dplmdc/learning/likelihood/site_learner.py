@@ -45,11 +45,16 @@ class SiteLearner:
         return self._tree_rows.answer(weights, config, batches, questions, purpose, is_stack_final)
 
     def tested(
-        self, weights: Arrays, config: RoundConfig, batches: Sequence[Trees], features: np.ndarray
+        self,
+        weights: Arrays,
+        config: RoundConfig,
+        batches: Sequence[Trees],
+        features: np.ndarray,
+        scores_seen: bool = False,
     ) -> Tested:
         """End learning, and score the `scored_rows` of ``features``, each by the fold that held it.
 
-        A lone fold leaves few rows out, and scores those that it has seen too.
+        A lone fold leaves few rows out, and gives the others 0 unless it ``scores_seen``.
         """
         for name in ("_site_rows", "_tree_rows"):
             vars(self).pop(name, None)  # their memory is needed for the local part
@@ -57,9 +62,9 @@ class SiteLearner:
         predictor = boosted_predictor(design, weights, config, batches)
         scored = scored_rows(self._rows.groups, design.columns.n_classes, design.folds.seed)
         parts = design.folds.deal(self._rows.groups)[scored]
-        logits = np.empty((design.columns.n_classes, len(scored)), np.float32)
+        logits = np.zeros((design.columns.n_classes, len(scored)), np.float32)
         for fold in range(n_folds):
-            rows = slice(None) if n_folds == 1 else parts == fold
+            rows = slice(None) if n_folds == 1 and scores_seen else parts == fold
             one = boosted_predictor(design, weights, config, batches, [fold])
             logits[:, rows] = one.scores(features[scored[rows], : predictor.n_inputs]).T
         return Tested(predictor, logits, parts < n_folds, np.zeros(len(design.columns)))

@@ -70,7 +70,9 @@ class Learner:
         local, groups = whole.take(places), self._rows.groups.take(places)
         variances = np.array(config.site_variances)
         weights = group(tasks.MEAN, self._shared) or weights
-        shared = self._learner.tested(weights, config, self._batches, whole.features)
+        shared = self._learner.tested(
+            weights, config, self._batches, whole.features, scores_seen=config.is_linked
+        )
         shares = np.log(np.array(config.class_shares, np.float32))
         floor = Tested.untuned(
             constant_predictor(shared.predictor, shares),

@@ -16,7 +16,7 @@ BINS, LEAVES = "tree_bins", "tree_leaves"  # a round's two questions
 SQUARES = "trees_squares"  # of each output's residuals, by sign
 # Bins show where a row lies, so there no row may stand out. The leaves' values need them whole.
 LARGEST_RESIDUAL = {BINS: 0.5, LEAVES: 1.0}
-ENTRIES_AT_ONCE = 2**19
+ENTRIES_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +64,9 @@ class Question:
         for part in row_chunks(len(residuals.row), ENTRIES_AT_ONCE // len(roots)):
             nodes = roots.take(residuals.tree[part], axis=1)
             found = slots.take(self.trees.descend(nodes, depths, codes, residuals.row[part]))
-            is_asked = found >= 0
-            entries = is_asked.nonzero()[1] + part.start
-            cells = found[is_asked] + n_leaves * residuals.is_negative.take(entries)
+            asked, n_entries = np.flatnonzero(found >= 0), found.shape[1]
+            entries = asked - asked // n_entries * n_entries + part.start
+            cells = found.take(asked) + n_leaves * residuals.is_negative.take(entries)
             rows, sizes = residuals.row.take(entries), residuals.size.take(entries)
             for start, block in zip(starts, blocks, strict=True):
                 places, own = start.take(rows), sums[block].reshape(-1)
