@@ -81,13 +81,13 @@ class Study:
         return {"Ablation": table.join(real)}
 
     def solver(self) -> dict[str, pd.DataFrame]:
-        """Mean error by learning round without trees, beside plain diffusion on the same objective."""
+        """Mean error by learning round without trees, beside plain diffusion."""
         jobs: list[Job] = [
             FEDERATED,
             FEDERATED | {"variant": "no over-relaxation"},
             {**FEDERATED, "variant": "diffusion", "rounds": DIFFUSION_ROUNDS},
         ]
-        jobs = [job | {"trees": False} for job in jobs]
+        jobs = [{**job, "trees": False} for job in jobs]
         results = self.results("Solver", jobs, n_seeds=1).fillna({"variant": "the default"})
         errors = pd.DataFrame(map(dict, results.curve))
         # A study that has stopped keeps its last model.
