@@ -34,7 +34,8 @@ def adapt(
     from flwr_dplmdc.report.joining import MEANING, comparison_headers, comparison_rows
     from flwr_dplmdc.tables.reading import read_table
 
-    model, table = load_model(model_file), read_table(file)
+    model = load_model(model_file)
+    table = read_table(file, model.schema.encoding)
     with blas_limits(len(table)):
         adapted = adapt_model(model, table, group or "", tuple(names(ignore)))
     adapted.save(out)

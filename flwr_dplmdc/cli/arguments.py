@@ -49,6 +49,10 @@ MaxRounds = Annotated[int | None, Option(metavar="N", min=1, help="The most lear
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL")]
 DataFile = Annotated[Path, Argument(metavar="FILE")]
+AllowUnlike = Annotated[
+    bool,
+    Option("--allow-unlike", help="Answer even if a whole column is unlike the training rows'."),
+]
 CsvOut = Annotated[
     Path | None, Option(metavar="FILE", help="Write a new CSV file instead of stdout.")
 ]

@@ -23,15 +23,16 @@ def check(
     Each SITE_FILE (CSV, xlsx, Parquet, ARFF or .mat) is one site, named by its stem.
     """
     from flwr_dplmdc.cli.inputs import check_sites, table_options, try_reading_sites
+    from flwr_dplmdc.federation.clear_comparison import compare_tables
     from flwr_dplmdc.tables.errors import DisagreementError
 
     options = table_options(labels, ignore, schema, group)
-    tables, unread = try_reading_sites(files, site_column)
+    tables, unread = try_reading_sites(files, site_column, options)
     found = check_sites(tables, options, len(tables) + len(unread))
     if found.schema.labels:
         _show_columns(found)
     tell_notes(found.notes)
-    if problems := [*unread, *found.problems]:
+    if problems := [*unread, *(found.problems or compare_tables(tables, found, options))]:
         raise DisagreementError(problems)
     rows = sum(map(len, tables.values()))
     show(f"Ready to fit: {counted(rows, 'row')} at {counted(len(tables), 'site')}.")

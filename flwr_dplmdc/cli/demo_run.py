@@ -32,7 +32,7 @@ def run_demo(out: Path, seed: int) -> None:
     settings = StudySettings(TableOptions(LABELS, ignore=[ID_COLUMN]), seed=seed)
     with atomic_folder(out) as folder:
         write_demo_files(demo, folder)
-        sites = read_sites(sorted(folder.glob("sites/*.csv")), None)
+        sites = read_sites(sorted(folder.glob("sites/*.csv")), None, TableOptions())
         held_out = read_table(folder / "held-out.csv")
         pooled = {"pooled": table_from_arrays(rows.drop(columns=[*LABELS]), rows[[*LABELS]])}
         studies = {

@@ -63,7 +63,7 @@ def fit(
         max_rounds=max_rounds,
         method_settings=method_settings,
     )
-    tables = read_sites(files, site_column)
+    tables = read_sites(files, site_column, settings.options)
     told = check_before_training(tables, settings.options)
     if engine is Engine.LOCAL:
         result = train("Training", tables, settings, tries_alone=True)

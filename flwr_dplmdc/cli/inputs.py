@@ -25,22 +25,24 @@ def table_options(
     return TableOptions(names(labels), names(ignore), declared, group or "")
 
 
-def read_sites(files: Sequence[Path], site_column: str | None) -> dict[str, Table]:
+def read_sites(
+    files: Sequence[Path], site_column: str | None, options: TableOptions
+) -> dict[str, Table]:
     """Return each site's table, or raise one error with every file that cannot be read."""
-    tables, problems = try_reading_sites(files, site_column)
+    tables, problems = try_reading_sites(files, site_column, options)
     if problems:
         raise DisagreementError(problems)
     return tables
 
 
 def try_reading_sites(
-    files: Sequence[Path], site_column: str | None
+    files: Sequence[Path], site_column: str | None, options: TableOptions
 ) -> tuple[dict[str, Table], list[str]]:
     """Return the tables that can be read, and what is wrong with the other files."""
     if site_column is not None:
         if len(files) > 1:
             raise InputError(f"--site-column splits a single file, but {len(files)} were given.")
-        return split_sites(read_table(files[0]), site_column), []
+        return split_sites(read_table(files[0], options.encoding), site_column), []
     tables, problems = {}, []
     owners: dict[str, Path] = {}
     for file in files:
@@ -53,7 +55,7 @@ def try_reading_sites(
             continue
         owners[key] = file
         try:
-            tables[file.stem] = read_table(file)
+            tables[file.stem] = read_table(file, options.at(file.stem).encoding)
         except TableError as error:
             problems.append(str(error))
     return tables, problems

@@ -54,7 +54,9 @@ def join(
     if not invite.about.keys() >= {"options", "method"}:
         raise InputError(f"{invite_file} is an invite to another Flower app, and not to a study.")
     options = TableOptions.from_json(invite.about["options"])
-    profile, values = check_site(invite.site, read_table(file), options, min_rows, min_count)
+    table = read_table(file, options.at(invite.site).encoding)
+    profile, values = check_site(invite.site, table, options, min_rows, min_count)
+    del table
     tell_notes(f"{file}: {note}" for note in profile.notes)
     if not profile.labels:
         tell_notes([f"{file} has none of the study's label columns, so it brings no labels."])

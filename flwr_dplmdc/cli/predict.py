@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from flwr_dplmdc.cli.arguments import CsvOut, DataFile, ModelFile
-from flwr_dplmdc.cli.terminal import csv_destination
+from flwr_dplmdc.cli.arguments import AllowUnlike, CsvOut, DataFile, ModelFile
+from flwr_dplmdc.cli.terminal import csv_destination, tell_notes
 
 
 def predict(
@@ -17,6 +17,7 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", help="Add every class's probability.")
     ] = False,
+    allow_unlike: AllowUnlike = False,
     out: CsvOut = None,
 ) -> None:
     """Predict every label column for each row, as CSV.
@@ -28,5 +29,7 @@ def predict(
     from flwr_dplmdc.model.answers import stream_predictions
 
     model = load_model(model_file)
+    watch, rows = model.watching(allow_unlike), read_rows(file, model)
     with csv_destination(out) as destination:
-        stream_predictions(model, read_rows(file, model), destination, id_column, probabilities)
+        stream_predictions(model, rows, destination, watch, id_column, probabilities)
+    tell_notes(f"{file}: {note}" for note in watch.notes)

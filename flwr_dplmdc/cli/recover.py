@@ -1,11 +1,13 @@
 """``dplmdc recover``"""
 
-from flwr_dplmdc.cli.arguments import CsvOut, DataFile, ModelFile
-from flwr_dplmdc.cli.terminal import csv_destination, tell
+from flwr_dplmdc.cli.arguments import AllowUnlike, CsvOut, DataFile, ModelFile
+from flwr_dplmdc.cli.terminal import csv_destination, tell, tell_notes
 from flwr_dplmdc.text import counted
 
 
-def recover(model_file: ModelFile, file: DataFile, out: CsvOut = None) -> None:
+def recover(
+    model_file: ModelFile, file: DataFile, allow_unlike: AllowUnlike = False, out: CsvOut = None
+) -> None:
     """Resolve a table's ambiguous and blank labels, as CSV.
 
     The table comes back with the same rows in the same order, and with `LABEL_recovered` and
@@ -16,8 +18,10 @@ def recover(model_file: ModelFile, file: DataFile, out: CsvOut = None) -> None:
     from flwr_dplmdc.model.answers import stream_recovered
 
     model = load_model(model_file)
+    watch = model.watching(allow_unlike)
     with csv_destination(out) as destination:
-        cells = stream_recovered(model, read_rows(file, model), destination)
+        cells = stream_recovered(model, read_rows(file, model), destination, watch)
+    tell_notes(f"{file}: {note}" for note in watch.notes)
     tell(
         f"Resolved {cells['ambiguous']:,} ambiguous and {cells['blank']:,} blank label cells, "
         f"and kept {counted(cells['exact'], 'exact one')}."

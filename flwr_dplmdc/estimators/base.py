@@ -33,18 +33,19 @@ class CandidateClassifier(ClassifierMixin, BaseEstimator):
     """
 
     model_: Model
+    allow_unlike: bool
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the likeliest classes: (rows, label columns), or (rows,) for a 1-D ``y``."""
-        return self._model().predict(X)
+        return self._model().predict(X, allow_unlike=self.allow_unlike)
 
     def predict_proba(self, X: Any) -> Any:
         """Return a (rows, classes) array a column, ordered as ``classes_``; one for a 1-D ``y``."""
-        return self._model().predict_proba(X)
+        return self._model().predict_proba(X, allow_unlike=self.allow_unlike)
 
     def recover(self, X: Any, y: Any) -> np.ndarray:
         """Like ``predict``, but within each cell's candidates. Exact cells stay as they are."""
-        return self._model().recover(X, y)
+        return self._model().recover(X, y, allow_unlike=self.allow_unlike)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of labelled cells whose prediction is among their candidates.

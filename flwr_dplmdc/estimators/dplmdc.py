@@ -35,6 +35,7 @@ _STUDY_PARAMETERS = (
     "min_rows",
     "min_count",
     "schema",
+    "allow_unlike",
 )
 
 
@@ -52,6 +53,7 @@ class DPLMDCClassifier(CandidateClassifier):
     min_count : the fewest people behind a class's or category's name, and the fewest cells behind
         a statistic. For both, None is the default. Neither applies to a pooled fit.
     schema : a schema file, or its contents as a dict: column types, classes and aliases.
+    allow_unlike : whether to answer even if a whole column is unlike the training rows'.
     feature_map, scaling, penalty, map_size, bandwidth, label_correlation, coupling,
     joint_decoding, trees : the settings of ``method="likelihood"``. None leaves one to the learner.
     gamma_a, gamma_b, gamma_c, gamma_d, gamma_e, n_anchors, n_fourier, bandwidth, anchor_rank,
@@ -76,6 +78,7 @@ class DPLMDCClassifier(CandidateClassifier):
         min_rows: int | None = Rules.min_rows,
         min_count: int | None = Rules.min_count,
         schema: str | Path | Mapping[str, Any] | None = None,
+        allow_unlike: bool = False,
         feature_map: str | None = None,
         scaling: str | None = None,
         penalty: float | None = None,
@@ -102,6 +105,7 @@ class DPLMDCClassifier(CandidateClassifier):
         self.min_rows = min_rows
         self.min_count = min_count
         self.schema = schema
+        self.allow_unlike = allow_unlike
         self.feature_map = feature_map
         self.scaling = scaling
         self.penalty = penalty

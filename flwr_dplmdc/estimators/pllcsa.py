@@ -42,6 +42,7 @@ class PLLCSAClassifier(CandidateClassifier):
     max_centres : the most centres that the kernel model has; otherwise one for each distinct row.
     random_state : the seed of the centres.
     schema : a schema file, or its contents as a dict: column types, classes and aliases.
+    allow_unlike : whether to answer even if a whole column is unlike the training rows'.
 
     Attributes
     ----------
@@ -62,6 +63,7 @@ class PLLCSAClassifier(CandidateClassifier):
         max_centres: int = PLLCSASettings.max_centres,
         random_state: Any = 0,
         schema: str | Path | Mapping[str, Any] | None = None,
+        allow_unlike: bool = False,
     ) -> None:
         self.correlation = correlation
         self.semantic_difference = semantic_difference
@@ -73,6 +75,7 @@ class PLLCSAClassifier(CandidateClassifier):
         self.max_centres = max_centres
         self.random_state = random_state
         self.schema = schema
+        self.allow_unlike = allow_unlike
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on features ``X`` and labels ``y``: classes, "a|b", sets of classes or blanks."""

@@ -6,7 +6,7 @@ from flwr_gossip.secure.fixed_point import WIDE
 from flwr_gossip.secure.protocol import KEY_PREFIX
 
 from flwr_dplmdc.federation.protocol import WHOLE, NoSettings, Release, Task, To
-from flwr_dplmdc.learning.noise import LEFT_OUT, MOMENT_NOISE
+from flwr_dplmdc.learning.noise import CONTRAST_NOISE, LEFT_OUT, MOMENT_NOISE
 
 KEY, VOTES = KEY_PREFIX, "votes."  # with a ballot's number, the labels of its two kinds of sum
 BLURRED, THINNED = "from blurred rows", f"{LEFT_OUT:.0%} of the cells left out"
@@ -98,9 +98,24 @@ MOMENTS = Task(
 HISTOGRAM = Task(
     "histogram",
     NoSettings,
-    (Release(("histogram",), To.TOTAL, "each feature's histogram", THINNED),),
+    (
+        Release(
+            ("histogram", "class_counts"),
+            To.TOTAL,
+            "each feature's histogram, and each class's number of exact cells",
+            THINNED,
+        ),
+        Release(
+            ("contrasts_*",),
+            To.TOTAL,
+            "for each two classes with 10 people each, how their features' means differ",
+            f"{THINNED}, and {CONTRAST_NOISE:g} standard deviation on each sum",
+        ),
+    ),
     WHOLE,
 )
+# A site holds its table against the totals. It releases nothing, but may refuse to go on.
+COMPARE = Task("compare", NoSettings)
 # Beside a method's own releases, in every task that is given a model.
 SKETCHES = Release(
     ("sketch:*", "squares:*"),
@@ -116,4 +131,4 @@ FINISH_RELEASES = (
 # No client runs for this. Its reply holds only the seeds that open the last total.
 OPEN = Task("open", NoSettings)
 CLOSE = Task("close", NoSettings)
-TASKS = (GREET, DEAL_KEYS, VOTE, COUNT_VOTES, ANNOUNCE, COUNT, MOMENTS, HISTOGRAM)
+TASKS = (GREET, DEAL_KEYS, VOTE, COUNT_VOTES, ANNOUNCE, COUNT, MOMENTS, HISTOGRAM, COMPARE)

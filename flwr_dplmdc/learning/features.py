@@ -91,8 +91,8 @@ def maps_to_arrays(maps: Sequence[FeatureMap], scaling: Scaling) -> dict[str, np
     }
     if scaling.ranks is not None:
         arrays |= {"rank_grid": scaling.ranks.grid, "rank_table": scaling.ranks.table}
-    if scaling.levels is not None:
-        arrays["levels"] = scaling.levels
+    optional = {"levels": scaling.levels, "span": scaling.span}
+    arrays |= {name: own for name, own in optional.items() if own is not None}
     for i, each in enumerate(maps):
         arrays |= {f"projection_{i}": each.projection, f"offset_{i}": each.offset}
     return arrays
@@ -111,4 +111,5 @@ def maps_from_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[tuple[FeatureMap
     )
     ranks = Ranks(arrays["rank_grid"], arrays["rank_table"]) if "rank_table" in arrays else None
     limit = float(arrays.get("limit", MAX_STANDARD_SCORE))
-    return maps, Scaling(arrays["mean"], arrays["scale"], ranks, limit, arrays.get("levels"))
+    optional = arrays.get("levels"), arrays.get("span")
+    return maps, Scaling(arrays["mean"], arrays["scale"], ranks, limit, *optional)

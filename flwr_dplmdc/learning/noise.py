@@ -17,6 +17,7 @@ MOMENT_NOISE = 0.3  # of what the furthest cell adds
 PRODUCT_NOISE = 0.005  # of the mean row's squared length
 # A residual is rounded to whole steps. A sum of them has this much of the largest one as noise.
 RESIDUAL_STEP, RESIDUAL_NOISE = 0.25, 0.5
+CONTRAST_NOISE = 1.0  # standard deviations of a feature, on a sum over two classes' rows
 LEFT_OUT = 0.1  # the share of cells that a count leaves out
 
 Arrays = dict[str, np.ndarray]

@@ -21,6 +21,7 @@ TAIL_SLOPE, WIDEST_GAP = 0.025, 0.4
 WILD_DEVIATIONS, WILD_SCORE = 30.0, 20.0
 FEW_VALUES = 12  # among fewer, that deviation is often small by chance
 SAMPLED_ROWS = 1024
+TAIL, FEW_CELLS = 0.002, 50  # the share of cells beyond each end of a feature's span
 
 
 def tamed(features: np.ndarray) -> np.ndarray:
@@ -76,6 +77,7 @@ class Scaling:
     ranks: Ranks | None = None
     limit: float = MAX_STANDARD_SCORE
     levels: np.ndarray | None = None  # each feature's number of them, or 0
+    span: np.ndarray | None = None  # (2, features): the range of all but a few training cells
 
     @classmethod
     def from_moments(cls, total: Mapping[str, np.ndarray]) -> Self:
@@ -136,7 +138,19 @@ class Scaling:
         table = (np.take_along_axis(midranks, _nearest_filled(shares), axis=1) - 0.5) * np.sqrt(12)
         grids = self._grids()
         grid = np.where(is_log, grids[1], grids[0])
-        return replace(self, ranks=Ranks(grid, table.astype(np.float32)))
+        ranked = replace(self, ranks=Ranks(grid, table.astype(np.float32)))
+        ends = [(midranks + shares / 2 > share).argmax(axis=1) for share in (TAIL, 1 - TAIL)]
+        points = np.clip(ends + np.array([[-1], [1]]), 0, N_BINS)
+        span = np.take_along_axis(ranked.grid_values(), points, axis=0)
+        # A few cells do not reach as far as the next will.
+        reach = np.where(histogram[0].sum(axis=1) < FEW_CELLS, 3 * self.scale, -np.inf)
+        span = np.array([np.fmin(span[0], self.mean - reach), np.fmax(span[1], self.mean + reach)])
+        return replace(ranked, span=span)
+
+    def on_own_grid(self, histogram: np.ndarray) -> np.ndarray:
+        """Return, of a `histogram`'s counts on both grids, those on the grid of the ranks."""
+        assert self.ranks is not None
+        return np.where(self.ranks.grid[2, :, None] == LOG_END, histogram[1], histogram[0])
 
     def with_tails(self, shares: np.ndarray) -> Self:
         """Stretch the ranks where rows are few, so that they show how far apart those lie."""

@@ -19,6 +19,7 @@ from flwr_dplmdc.tables.encoding import (
     encode_labels,
     feature_columns,
     label_columns,
+    with_ticked_labels,
 )
 from flwr_dplmdc.tables.errors import listed, quoted
 from flwr_dplmdc.tables.parsing.spelling import Lookup, loose_key
@@ -39,6 +40,7 @@ def adapt_model(model: Model, table: Table, group: str = "", ignore: tuple[str, 
             raise InputError(
                 f"{table.source} has no column {quoted(name)}. It has {listed(table.names)}."
             )
+    table = with_ticked_labels(table, model.schema)
     schema = _allowing_absent_columns(model.schema, table)
     schema = replace(schema, ignored=(*schema.ignored, *ignore), group=group or schema.group)
     candidates, columns = encode_labels(table, schema).candidates, model.predictor.columns
@@ -71,7 +73,8 @@ def adapt_model(model: Model, table: Table, group: str = "", ignore: tuple[str, 
     adapted = LocalPart(rows, groups, Training()).fit(shared, variances)
     own = wider if adapted.predictor.n_inputs > schema.n_encoded else schema
     scores = held_out_scores(compare(adapted, shared, rows.candidates, groups))
-    return Model(own, adapted.predictor, model.single_output, about).compared("unadapted", scores)
+    model = Model(own, adapted.predictor, model.single_output, about)
+    return model.accepting(table).compared("unadapted", scores)
 
 
 def _allowing_absent_columns(schema: Schema, table: Table) -> Schema:

@@ -13,6 +13,7 @@ from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.model.csv_output import number_cells, text_cells, write_csv
 from flwr_dplmdc.model.model import Model, Recovery
 from flwr_dplmdc.model.streaming import map_chunks
+from flwr_dplmdc.model.unlike import UnlikeRows
 from flwr_dplmdc.tables.encoding import label_columns
 from flwr_dplmdc.tables.errors import listed, quoted
 from flwr_dplmdc.tables.table import Table
@@ -24,6 +25,7 @@ def stream_predictions(
     model: Model,
     tables: Iterable[Table],
     file: BinaryIO,
+    watch: UnlikeRows,
     id_column: str | None = None,
     probabilities: bool = False,
 ) -> None:
@@ -33,7 +35,7 @@ def stream_predictions(
 
     def columns(table: Table) -> list[Column]:
         ids = [] if id_column is None else [_id_cells(model, table, id_column)]
-        features = model.encode(table)
+        features = watch.encode(table)
         chosen = model.predictor.predict(features)
         answers = [(name, fields[q].take(chosen[:, q])) for q, name in enumerate(model.label_names)]
         if probabilities:
@@ -44,7 +46,9 @@ def stream_predictions(
     write_csv(file, map_chunks(columns, tables, model))
 
 
-def stream_recovered(model: Model, tables: Iterable[Table], file: BinaryIO) -> Counter[str]:
+def stream_recovered(
+    model: Model, tables: Iterable[Table], file: BinaryIO, watch: UnlikeRows
+) -> Counter[str]:
     """Write the table back, with each label's class and confidence beside it.
 
     A table with decimal commas comes back with them, and with semicolons between its columns.
@@ -56,7 +60,7 @@ def stream_recovered(model: Model, tables: Iterable[Table], file: BinaryIO) -> C
     tallies: list[Counter[str]] = []
 
     def columns(table: Table) -> list[Column]:
-        recovery = model.recovery(table)
+        recovery = model.recovery_of(table, watch.encode(table))
         sizes = recovery.given.n_typed[~recovery.given.unannounced]
         kinds = {"exact": sizes == 1, "ambiguous": sizes > 1, "blank": sizes == 0}
         kinds["unknown"] = recovery.given.unannounced
@@ -70,7 +74,7 @@ def stream_recovered(model: Model, tables: Iterable[Table], file: BinaryIO) -> C
 def write_recovered(model: Model, table: Table, path: str | Path) -> Counter[str]:
     """Like ``stream_recovered``, to a file that is replaced atomically."""
     with atomic_file(path) as file:
-        return stream_recovered(model, [table], file)
+        return stream_recovered(model, [table], file, model.watching(allow_unlike=True))
 
 
 def _id_cells(model: Model, table: Table, id_column: str) -> Column:

@@ -6,6 +6,7 @@ The table readers are imported on use, so that a site can build and save a model
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
+from flwr_dplmdc.learning.chunks import CHUNK_ROWS, sample_rows
 from flwr_dplmdc.learning.features import Activation, View
 from flwr_dplmdc.learning.predictor import Link, Predictor
 from flwr_dplmdc.model.file import read_model_file, reporting_damage, write_model_file
@@ -21,6 +23,7 @@ from flwr_dplmdc.summary import HeldOutScore
 from flwr_dplmdc.tables.schema.definition import Schema
 
 if TYPE_CHECKING:
+    from flwr_dplmdc.model.unlike import UnlikeRows
     from flwr_dplmdc.tables.encoding import Labels
     from flwr_dplmdc.tables.table import Table
 
@@ -68,28 +71,52 @@ class Model:
 
         return encode_features(_as_table(X), self.schema)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the likeliest classes: (rows, label columns)."""
-        return self._side_by_side(self._classes_at(self.predictor.predict(self.encode(X))))
+    def watching(self, allow_unlike: bool = False) -> UnlikeRows:
+        """Return an encoder that also looks for rows unlike the training rows."""
+        from flwr_dplmdc.model.unlike import UnlikeRows
 
-    def predict_proba(self, X: Any) -> Any:
+        return UnlikeRows(self.schema, self.predictor, may_stop=not allow_unlike)
+
+    def accepting(self, table: Table) -> Model:
+        """Return a model that does not stop at a column which is as in this site's own table."""
+        watch = self.watching(allow_unlike=True)
+        watch.encode(table.take(sample_rows(len(table), CHUNK_ROWS)[0]))
+        unusual = tuple(dict.fromkeys([*self.schema.unusual, *watch.columns]))
+        return replace(self, schema=replace(self.schema, unusual=unusual))
+
+    def predict(self, X: Any, *, allow_unlike: bool = False) -> np.ndarray:
+        """Return the likeliest classes: (rows, label columns).
+
+        A whole column on another scale than in training, or of unknown categories, raises
+        ``InputError`` unless ``allow_unlike``. Single such rows are counted in a warning.
+        """
+        features = self._watched(_as_table(X), allow_unlike)
+        return self._side_by_side(self._classes_at(self.predictor.predict(features)))
+
+    def predict_proba(self, X: Any, *, allow_unlike: bool = False) -> Any:
         """Return a list with one (rows, classes) array a column, ordered as ``classes_``."""
-        parts = self.predictor.columns.split(self.predictor.probabilities(self.encode(X)))
+        features = self._watched(_as_table(X), allow_unlike)
+        parts = self.predictor.columns.split(self.predictor.probabilities(features))
         return parts[0] if self.single_output else parts
 
-    def recover(self, X: Any, Y: Any = None) -> np.ndarray:
+    def recover(self, X: Any, Y: Any = None, *, allow_unlike: bool = False) -> np.ndarray:
         """Like ``predict``, but within each cell's candidates. A ``Table`` holds its own ``Y``.
 
         An exact cell stays as it is, and so does one that names a class unknown to the model.
         """
-        return self._side_by_side(self.recovery(X, Y).classes)
+        return self._side_by_side(self.recovery(X, Y, allow_unlike=allow_unlike).classes)
 
-    def recovery(self, X: Any, Y: Any = None) -> Recovery:
+    def recovery(self, X: Any, Y: Any = None, *, allow_unlike: bool = False) -> Recovery:
         """Like ``recover``, with each answer's probability among its cell's candidates."""
-        from flwr_dplmdc.tables.encoding import encode_labels, label_columns
-
         table = _as_table(X, Y)
-        features, given = self.encode(table), encode_labels(table, self.schema)
+        return self.recovery_of(table, self._watched(table, allow_unlike))
+
+    def recovery_of(self, table: Table, features: np.ndarray) -> Recovery:
+        """Like ``recovery``, for a table whose features are encoded already."""
+        from flwr_dplmdc.tables.encoding import encode_labels, label_columns, with_ticked_labels
+
+        table = with_ticked_labels(table, self.schema)
+        given = encode_labels(table, self.schema)
         probabilities = self.predictor.probabilities(features, given.candidates)
         chosen = self.predictor.columns.argmax(probabilities)
         confidence = self.at_classes(probabilities, chosen)
@@ -137,6 +164,13 @@ class Model:
         }
         write_model_file(path, manifest, self.predictor.to_arrays())
 
+    def _watched(self, table: Table, allow_unlike: bool) -> np.ndarray:
+        watch = self.watching(allow_unlike)
+        features = watch.encode(table)
+        for note in watch.notes:
+            warnings.warn(note, UserWarning, stacklevel=3)
+        return features
+
     def _classes_at(self, indices: np.ndarray) -> list[np.ndarray]:
         return [classes[indices[:, q]] for q, classes in enumerate(self.column_classes)]
 
@@ -170,6 +204,8 @@ def _require_match(schema: Schema, predictor: Predictor, n_inputs: int) -> None:
     ]
     levels = np.zeros(n_inputs) if predictor.scaling.levels is None else predictor.scaling.levels
     shapes.append((tuple(levels), tuple(schema.levels[:n_inputs])))
+    if predictor.scaling.span is not None:
+        shapes.append((predictor.scaling.span.shape, (2, n_inputs)))
     if predictor.coupling is not None:
         shapes.append((predictor.coupling.shape, (n_classes, n_classes)))
     known = predictor.link in get_args(Link)

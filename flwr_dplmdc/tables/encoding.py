@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flwr_dplmdc.tables.checkboxes import with_ticked_label
 from flwr_dplmdc.tables.errors import TableError, listed
 from flwr_dplmdc.tables.limits import MAX_MAGNITUDE
 from flwr_dplmdc.tables.parsing.cells import CellParser, factorise
@@ -18,7 +19,8 @@ TOO_LARGE = f"is infinite or larger than {MAX_MAGNITUDE:.0e}"
 UNCLEAR = {
     "number": "may have a decimal mark or a thousands separator; save the file with commas "
     "between the columns and without thousands separators",
-    "date": "may have the day or the month first; write the dates like 2024-01-31",
+    "date": "may have the day or the month first, or lie in either century; "
+    "write the dates like 2024-01-31",
 }
 
 
@@ -67,11 +69,18 @@ def encode_features(table: Table, schema: Schema) -> np.ndarray:
 
 def encode_labels(table: Table, schema: Schema) -> Labels:
     """Return the candidate masks. A label column that the table lacks is blank throughout."""
+    table = with_ticked_labels(table, schema)
     parts = [
         _encode_label(table, column, label, schema.separator)
         for label, column in zip(schema.labels, label_columns(table, schema), strict=True)
     ]
     return Labels(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
+
+
+def with_ticked_labels(table: Table, schema: Schema) -> Table:
+    for label in schema.labels:
+        table = with_ticked_label(table, label.name, label.checkboxes)
+    return table
 
 
 def feature_columns(table: Table, schema: Schema) -> list[str | None]:
@@ -127,6 +136,13 @@ def label_columns(table: Table, schema: Schema) -> list[str | None]:
             f"{listed([label.name for label in schema.labels])}."
         )
     return found
+
+
+def is_filled(table: Table, column: str, feature: Feature) -> np.ndarray:
+    """Return which cells of a category column hold anything, known or not."""
+    cells, parse = factorise(table.frame[column]), CellParser((), feature.aliases, None, False)
+    names = ([loose_key(name) for name in parse(value)] for value in cells.values)
+    return np.array([bool(own) and own[0] not in BLANK_WORDS for own in names])[cells.codes]
 
 
 def parse_quantities(table: Table, column: str, kind: str, aliases: Aliases) -> Parsed:

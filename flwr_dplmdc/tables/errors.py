@@ -53,6 +53,11 @@ def quoted(value: object) -> str:
     return json.dumps(shown, ensure_ascii=False)
 
 
+def as_toml(value: object) -> str:
+    """Write a value or a key as a schema file takes it."""
+    return json.dumps(value, ensure_ascii=False)
+
+
 def listed(values: Sequence[object]) -> str:
     """Show the first few of a user's values in a message."""
     return text.listed([quoted(value) for value in values])

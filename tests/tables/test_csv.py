@@ -72,14 +72,14 @@ def test_the_first_accent_may_lie_anywhere(tmp_path, monkeypatch, encoding, n_pl
     text = "x,y\n" + "".join(f"1,{cell}\n" for cell in cells)
     table = read_table(write(tmp_path, text.encode(encoding)))
     assert table.frame["y"].tolist() == cells
-    assert any("Windows-1252" in note for note in table.notes) == (encoding == "cp1252")
+    assert any("read as cp1252" in note for note in table.notes) == (encoding == "cp1252")
 
 
-def test_valid_utf8_is_never_taken_for_anything_else(tmp_path):
+def test_valid_utf8_is_never_taken_for_anything_else():
     rng = np.random.default_rng(0)
     for _ in range(300):
         text = "".join(map(chr, rng.integers(1, rng.choice([0x100, 0x500, 0xD000]), 12)))
-        assert encoding_of(f"{text} charset=cp1252".encode(), tmp_path) == "utf_8"
+        assert encoding_of(f"{text} charset=cp1252".encode()) == "utf-8"
 
 
 def test_rows_that_end_early_keep_their_places(tmp_path, monkeypatch):

@@ -4,6 +4,9 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 import xlwt
 from scipy import io, sparse
@@ -196,3 +199,117 @@ def test_arff_benchmarks_have_their_published_sizes(benchmark_data, name, first_
     checked = check(table, labels=table.names[first_label:] if first_label else ())
     assert (len(table), len(checked.schema.features), len(checked.schema.labels)) == shape
     assert (encode_labels(table, checked.schema).n_typed == 1).all()
+
+
+def test_sheets_with_the_same_columns_in_another_order_are_not_dropped(tmp_path):
+    with pytest.raises(TableError, match="have the same columns"):
+        workbook(tmp_path, [["a", "b", "y"], [1, 2, "u"]], [["Y", "a", "c", "b"], ["v", 2, 3, 4]])
+
+
+def stray_book(folder, sheet, cell, value="end"):
+    book = openpyxl.Workbook()
+    for row in [["a", "y"], *[[1.5, "u"]] * 20]:
+        book.active.append(row)
+    book.create_sheet("notes")["A1"] = "About"
+    book[sheet][cell] = value
+    book.save(folder / "site.xlsx")
+    return read_table(folder / "site.xlsx")
+
+
+@pytest.mark.parametrize("cell", ["H400", "XFD1048576"])
+def test_a_stray_cell_does_not_make_a_sheet_the_largest(tmp_path, cell):
+    assert len(stray_book(tmp_path, "notes", cell)) == 20
+
+
+def test_a_far_cell_and_an_unsaved_formula_are_named(tmp_path):
+    with pytest.raises(TableError, match='sheet "Sheet": cell ZZ900000 lies far'):
+        stray_book(tmp_path, "Sheet", "ZZ900000")
+    with pytest.raises(TableError, match="cell A7 is a formula with no saved value"):
+        stray_book(tmp_path, "Sheet", "A7", "=A6*2")
+    assert len(stray_book(tmp_path, "notes", "A2", "=1+1")) == 20
+
+
+def test_excel_times_and_durations_are_days(tmp_path):
+    rows = [[datetime.time(hour), datetime.timedelta(hours=4 * hour), "u"] for hour in (6, 9)]
+    assert features(workbook(tmp_path, [["a", "b", "y"], *rows])).tolist() == [
+        [0.25, 1],
+        [0.375, 1.5],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("attribute", "row", "value"),
+    [
+        ("a integer", "2.7,u", 2.7),
+        ("a numeric % in cm", "2.5,u % measured twice", 2.5),
+        ("a real [0.0,20.0]", "2.5\tu", 2.5),
+        (r"'Ann\'s wren' numeric", "2.5, 'u',", 2.5),
+        ("a numeric", "2.5,u,", 2.5),
+        ("a numeric", "2.5,u,{3}", 2.5),
+        ("a numeric", "{0 2.5}, {3}", 2.5),
+        ("a{0,1}", "1,u", 1),
+        ('a date "MM.dd.yyyy"', "01.03.1970,u", 2),
+        ("a date \"yyyy-MM-dd'T'HH:mm\"", "1970-01-03T12:00,u", 2.5),
+        ("a date", "1970-01-03T12:00:00,u", 2.5),
+    ],
+)
+def test_arff_as_it_is_found(tmp_path, attribute, row, value):
+    text = f"% about\n@RELATION r\n@ATTRIBUTE {attribute}\n@attribute y{{u,v}}\n@DATA\n{row}\n"
+    table = read_table(write(tmp_path, text, "r.arff"))
+    assert features(table).tolist() == [[value]] and table.frame["y"].tolist() == ["u"]
+    assert table.names[0] in ("a", "Ann's wren")
+
+
+@pytest.mark.parametrize("row", ["1,2", "{7 1}", "1,2,p,3"])
+def test_an_arff_row_that_does_not_fit_is_named(tmp_path, row):
+    with pytest.raises(TableError, match=r"row 2: .* does not fit"):
+        read_table(write(tmp_path, f"@relation r\n{ATTRIBUTES}1,2.5,q\n{row}\n", "r.arff"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "meant"),
+    [
+        (pa.array(["p", "q"], pa.string_view()), [{"p"}, {"q"}]),
+        (pa.array([b"p", b"q"], pa.large_binary()), [{"p"}, {"q"}]),
+        (pa.array([b"p", b"q"]).dictionary_encode(), [{"p"}, {"q"}]),
+        (pa.array([["p", None], []]), [{"p"}, None]),
+        (pa.array([["p", "q"], ["q", "r"]], pa.list_(pa.string(), 2)), [{*"pq"}, {*"qr"}]),
+    ],
+)
+def test_parquet_labels_of_any_type_beside_odd_columns(tmp_path, cells, meant):
+    odd = {"b": [b"\xff", b"\xfe"], "c": [{"k": 1}, {"k": 2}], "d": [[{"k": 1}], []]}
+    odd["e"] = pa.array([[("k", 1)], []], pa.map_(pa.string(), pa.int8()))
+    pq.write_table(pa.table({"a": [1.5, 2], **odd, "y": cells}), tmp_path / "site.parquet")
+    table = read_table(tmp_path / "site.parquet")
+    assert candidate_sets(table, agree(table)) == meant
+    assert features(table).tolist() == [[1.5], [2]] and '"b", "c", "d"' in table.notes[0]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_mat_target_may_hold_class_numbers(tmp_path, first):
+    content = {"data": np.ones((3, 2)), "partial_target": np.ones((2, 3))}
+    io.savemat(tmp_path / "p.mat", content | {"target": np.array([[1], [0], [1]]) + first})
+    assert read_table(tmp_path / "p.mat").frame["true_label"].tolist() == ["2", "1", "2"]
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_stata_and_spss_with_their_value_labels(tmp_path, suffix):
+    frame = pd.DataFrame({"age": [31, 99, 45, 52], "pain": [1, 2, 4, 5], "y": [1, 2, 1, np.nan]})
+    labels = {"age": {99: "refused"}, "pain": {1: "none", 5: "worst"}, "y": {1: "ash", 2: "oak"}}
+    save = getattr(pyreadstat, f"write_{suffix}")
+    save(frame, str(tmp_path / f"site.{suffix}"), variable_value_labels=labels)
+    table = read_table(tmp_path / f"site.{suffix}")
+    assert candidate_sets(table, agree(table)) == [{"ash"}, {"oak"}, {"ash"}, None]
+    np.testing.assert_array_equal(features(table), [[31, 1], [np.nan, 2], [45, 4], [52, 5]])
+
+
+def test_a_sas_transport_file(tmp_path):
+    frame = pd.DataFrame({"a": [1.5, 2], "y": ["u", "v"]})
+    pyreadstat.write_xport(frame, str(tmp_path / "site.xpt"))
+    assert features(read_table(tmp_path / "site.xpt")).tolist() == [[1.5], [2]]
+
+
+@pytest.mark.parametrize(("suffix", "name"), [("rds", "R"), ("json", "JSON"), ("accdb", "Access")])
+def test_a_known_format_that_is_not_read_is_named(tmp_path, suffix, name):
+    with pytest.raises(TableError, match=rf"not read \({name}\)"):
+        read_table(write(tmp_path, "[]", f"site.{suffix}"))

@@ -56,7 +56,7 @@ def test_the_schema_file_settles_the_rest(tmp_path, cells, declared, expected):
         ([["granite", "basalt", "NA"]], "read as blank in 1 cell"),
         ([["EU", "NA"]], '"NA" is read as a class'),
         ([["rock|pop", "jazz"]], "only ever appear together"),
-        ([["tuff", "lava", "tuff/lava"]], "would each be one class"),
+        ([["tuff", "lava", "unknown", "tuff?"]], "read as blank in 2 cells"),
         ([["m", "M", "f"]], "kept apart"),
         ([["tuff"]], "the one class"),
     ],

@@ -31,6 +31,7 @@ _HANDLERS: dict[Task, Callable[[Workspace, Arrays, Any], Reply]] = {
     tasks.COUNT: rows.count,
     tasks.MOMENTS: rows.sum_moments,
     tasks.HISTOGRAM: rows.sum_histogram,
+    tasks.COMPARE: rows.compare,
 }
 
 
@@ -88,7 +89,7 @@ def _site_model(work: Workspace, fit: SiteFit, with_own_features: Schema) -> Mod
     model = Model(
         work.schema() if is_shared else with_own_features, fit.predictor, about=work.header.about
     )
-    return model.compared("alone", fit.against_alone)
+    return model.accepting(work.read()).compared("alone", fit.against_alone)
 
 
 def _model(work: Workspace, learner: Any, weights: Arrays, settings: object) -> Model:

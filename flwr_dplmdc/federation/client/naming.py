@@ -15,7 +15,6 @@ from flwr_dplmdc.federation.methods.interface import Reply
 from flwr_dplmdc.federation.tasks import Greeting, Naming
 from flwr_dplmdc.tables.errors import SameTableError
 from flwr_dplmdc.tables.schema.naming import Ballot, SiteValues, passed_motions
-from flwr_dplmdc.tables.schema.options import TableOptions
 from flwr_dplmdc.tables.schema.site_profile import SiteProfile
 from flwr_dplmdc.version import __version__
 
@@ -100,6 +99,6 @@ def _values(work: Workspace, naming: Naming) -> SiteValues:
 def _describe(work: Workspace, greeting: Greeting) -> Arrays:
     from flwr_dplmdc.tables.schema.profile import profile_table
 
-    options = TableOptions.from_json(greeting.options)
-    profile, values = profile_table(work.read(), options, work.rules.min_count, greeting.known)
+    table, options = work.read(greeting), work.options(greeting)
+    profile, values = profile_table(table, options, work.rules.min_count, greeting.known)
     return {"profile": to_json_array(profile.to_json()), "values": to_json_array(values.to_json())}

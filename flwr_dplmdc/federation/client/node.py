@@ -57,14 +57,15 @@ def _own_site(context: Context) -> Site:
 
 def _simulated_site(context: Context) -> Site:
     run = context.run_config
-    data, site_column = (str(run.get(key, "")) for key in ("simulation-data", "site-column"))
+    keys = "simulation-data", "site-column", "schema"
+    data, site_column, schema = (str(run.get(key, "")) for key in keys)
     if run.get("labels") and not data:
         raise PublicError(
             "it is simulated, and has no data. Set simulation-data to the folder of site files"
         )
     seed, n_nodes = int(run.get("seed", 0)), _n_simulated(context)
     try:
-        sites = _simulated_sites(context.run_id, data, site_column, seed, n_nodes)
+        sites = _simulated_sites(context.run_id, data, site_column, schema, seed, n_nodes)
     except TableError as error:  # a simulation's files are the user's own
         raise PublicError(str(error)) from error
     return sites[int(context.node_config["partition-id"])]
@@ -73,15 +74,17 @@ def _simulated_site(context: Context) -> Site:
 # A simulation's workers live for the whole run, so a cached site keeps its encoded rows.
 @lru_cache(maxsize=1)
 def _simulated_sites(
-    run_id: int, data: str, site_column: str, seed: int, n_nodes: int
+    run_id: int, data: str, site_column: str, schema: str, seed: int, n_nodes: int
 ) -> list[Site]:
     sources: list[tuple[str, Source]]
     if not data:
         sources = [(f"site-{i + 1}", DemoSource(seed, n_nodes, i)) for i in range(n_nodes)]
     elif site_column:
         from flwr_dplmdc.tables.reading import split_sites
+        from flwr_dplmdc.tables.schema.options import load_declarations
 
-        tables = split_sites(FileSource(site_files(data)[0]).read(), site_column)
+        encoding = load_declarations(schema).get("encoding", "") if schema else ""
+        tables = split_sites(FileSource(site_files(data)[0]).read(encoding), site_column)
         sources = [(name, TableSource(table)) for name, table in tables.items()]
     else:
         sources = [(path.stem, FileSource(path)) for path in site_files(data)]

@@ -1,6 +1,5 @@
 """From a site's table to the blurred rows that a method learns from, and the sums on the way."""
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,20 +8,19 @@ from flwr_gossip.npz import Arrays
 from flwr_dplmdc.federation import protocol
 from flwr_dplmdc.federation.client.naming import description
 from flwr_dplmdc.federation.client.site import Workspace
+from flwr_dplmdc.federation.comparison import Comparison, classes_together, first_of_each
 from flwr_dplmdc.federation.methods.interface import Reply
 from flwr_dplmdc.federation.protocol import NoSettings, logger
-from flwr_dplmdc.federation.tasks import Greeting
 from flwr_dplmdc.learning.blur import blur, crowd_sizes, unusual_cells
 from flwr_dplmdc.learning.columns import Columns
+from flwr_dplmdc.learning.comparison import SiteSample
 from flwr_dplmdc.learning.features import maps_from_arrays
 from flwr_dplmdc.learning.groups import Identifiers, find_groups
 from flwr_dplmdc.learning.noise import Noise
 from flwr_dplmdc.learning.rows import LocalRows, Rows
 from flwr_dplmdc.learning.scaling import tamed
-from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
-
-# With more classes than this, nobody looks for two spellings of the same few.
-MOST_CLASSES_COMPARED = 100
+from flwr_dplmdc.tables.errors import TableError
+from flwr_dplmdc.tables.schema.definition import Schema
 
 
 def count(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
@@ -33,10 +31,7 @@ def count(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
         "labelled": np.minimum(columns.labelled(encoded["candidates"]).sum(axis=0), most),
         "unannounced": encoded["unannounced"],
     }
-    for q, held in enumerate(columns.split(encoded["classes_held"])):
-        if len(held) <= MOST_CLASSES_COMPARED:
-            reply[f"together_{q}"] = np.outer(held, held)
-    return reply
+    return reply | classes_together(columns.split(encoded["classes_held"]))
 
 
 def sum_moments(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
@@ -48,9 +43,30 @@ def sum_moments(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
 
 
 def sum_histogram(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
+    return {**_own_sums(work)}
+
+
+def compare(work: Workspace, arrays: Arrays, settings: NoSettings) -> Reply:
+    """Refuse to go on if the table disagrees with the totals in ``arrays``."""
+    site = _sample(work), blurred_rows(work).groups, _encoded(work)["classes_held"], _own_sums(work)
+    if problems := Comparison(
+        work.site.name, work.schema(), work.options(), *site, arrays
+    ).problems():
+        message, public = "\n".join(map(str, problems)), "; ".join(p.public for p in problems)
+        raise TableError(message, public)
+    return {}
+
+
+def _sample(work: Workspace) -> SiteSample:
     shown, scaling = _shown(work), maps_from_arrays(work.supply(protocol.PREPARATION))[1]
-    counted = shown.noise.counted("histogram", shown.features.shape)
-    return {"histogram": scaling.histogram(shown.features, counted)}
+    persons = first_of_each(_encoded(work)["identifiers"])
+    return SiteSample(
+        shown.features, shown.candidates, shown.columns, persons, scaling, shown.noise
+    )
+
+
+def _own_sums(work: Workspace) -> Arrays:
+    return work.stored("sums", work.header.supplies[protocol.SCHEMA], lambda: _sample(work).sums())
 
 
 def blurred_rows(work: Workspace) -> Rows:
@@ -83,17 +99,13 @@ def local_rows(work: Workspace) -> tuple[LocalRows, Schema]:
     from flwr_dplmdc.tables.encoding import encode_features
     from flwr_dplmdc.tables.schema.local import with_own_features
 
-    encoded, shown, greeting = _encoded(work), _shown(work), _greeting(work)
-    features, options = encoded["features"], TableOptions.from_json(greeting.options)
-    schema = with_own_features(work.schema(), *description(work, greeting), options)
+    encoded, shown = _encoded(work), _shown(work)
+    features, described = encoded["features"], description(work, work.greeting())
+    schema = with_own_features(work.schema(), *described, work.options())
     if schema.n_encoded > features.shape[1]:
         features = encode_features(work.read(), schema)
     labels = shown.candidates, shown.columns
     return LocalRows(features, *labels, _identifiers(encoded), np.array(schema.levels)), schema
-
-
-def _greeting(work: Workspace) -> Greeting:
-    return Greeting(**json.loads(work.supply(protocol.SCHEMA)["greeting"].tobytes()))
 
 
 def _identifiers(encoded: Arrays) -> Identifiers:
@@ -140,7 +152,7 @@ def _encoded(work: Workspace) -> Arrays:
             )
         secret = Noise.of_rows(features, labels.candidates, work.rules.noise).secret
         identifiers, is_given = site_identifiers(
-            table, schema, description(work, _greeting(work))[1]
+            table, schema, description(work, work.greeting())[1]
         )
         return {
             "features": features,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -19,8 +20,9 @@ from flwr_dplmdc.federation.client.sources import Source
 from flwr_dplmdc.federation.client.store import FolderStore, MemoryStore, Store
 from flwr_dplmdc.federation.protocol import Header
 from flwr_dplmdc.federation.rules import Rules
+from flwr_dplmdc.federation.tasks import Greeting
 from flwr_dplmdc.tables.errors import TableError
-from flwr_dplmdc.tables.schema.definition import Schema
+from flwr_dplmdc.tables.schema.definition import Schema, TableOptions
 
 if TYPE_CHECKING:
     from flwr_dplmdc.model import Model
@@ -79,7 +81,15 @@ class Workspace:
         return arrays
 
     def schema(self) -> Schema:
-        return _parse_schema(self.supply(protocol.SCHEMA)["json"].tobytes())
+        """Return the agreed schema, as it reads this site's table."""
+        schema = _parse_schema(self.supply(protocol.SCHEMA)["json"].tobytes())
+        return schema.for_site(options) if (options := self.options()).site else schema
+
+    def greeting(self) -> Greeting:
+        return Greeting(**json.loads(self.supply(protocol.SCHEMA)["greeting"].tobytes()))
+
+    def options(self, greeting: Greeting | None = None) -> TableOptions:
+        return _parse_options((greeting or self.greeting()).options).at(self.site.name)
 
     def cached(self, slot: str, version: str, make: Callable[[], T]) -> T:
         """Return what this process has made for the version, or make it."""
@@ -98,8 +108,8 @@ class Workspace:
             self.store.save(slot, version, arrays := make())
         return arrays
 
-    def read(self) -> Table:
-        table = self.site.source.read()
+    def read(self, greeting: Greeting | None = None) -> Table:
+        table = self.site.source.read(self.options(greeting).encoding)
         self.require_unchanged()
         if len(table) < self.rules.min_rows:
             problem = f"fewer than {self.rules.min_rows} rows, too few to hide one in their sums"
@@ -124,6 +134,9 @@ class Workspace:
     def clear(self) -> None:
         self.store.clear()
         self.site._cache.clear()
+
+
+_parse_options = lru_cache(maxsize=1)(TableOptions.from_json)
 
 
 @lru_cache(maxsize=1)  # the sites in one process share it

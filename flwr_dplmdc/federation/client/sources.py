@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Source(Protocol):
-    def read(self) -> Table: ...
+    def read(self, encoding: str = "") -> Table: ...
 
     def digest(self) -> str:
         """Return text that changes if, and only if, the table does."""
@@ -29,10 +29,10 @@ class Source(Protocol):
 class FileSource(Source):
     path: Path
 
-    def read(self) -> Table:
+    def read(self, encoding: str = "") -> Table:
         from flwr_dplmdc.tables.reading import read_table
 
-        return read_table(self.path)
+        return read_table(self.path, encoding)
 
     def digest(self) -> str:
         with self.path.open("rb") as file:
@@ -51,7 +51,7 @@ class TableSource(Source):
 
     table: Table
 
-    def read(self) -> Table:
+    def read(self, encoding: str = "") -> Table:
         return self.table
 
 
@@ -63,7 +63,7 @@ class DemoSource(Source):
     n_sites: int
     index: int
 
-    def read(self) -> Table:
+    def read(self, encoding: str = "") -> Table:
         from flwr_dplmdc.demo import make_demo
         from flwr_dplmdc.tables.reading import table_from_arrays
 

@@ -10,6 +10,7 @@ from flwr_gossip.npz import Arrays
 from flwr_dplmdc.errors import InputError, StudyError
 from flwr_dplmdc.federation import protocol, tasks
 from flwr_dplmdc.federation.protocol import NoSettings
+from flwr_dplmdc.federation.server.exchanges import Restart
 from flwr_dplmdc.federation.server.greeting import digest
 from flwr_dplmdc.federation.server.network import Network
 from flwr_dplmdc.learning.features import maps_to_arrays
@@ -47,9 +48,14 @@ def prepare(network: Network, schema: Schema, greeting: tasks.Greeting) -> Prepa
     scaling = Scaling.from_moments(moments).for_tamed(np.array(schema.levels))
     exchanges.supply(protocol.PREPARATION, supply | maps_to_arrays([], scaling))
 
-    histogram = network.total(tasks.HISTOGRAM, NoSettings())["histogram"]
+    total = network.total(tasks.HISTOGRAM, NoSettings())
+    histogram = total["histogram"]
     scaling, supply["histogram"] = scaling.with_ranks(histogram), better_counts(histogram)
     exchanges.supply(protocol.PREPARATION, supply | maps_to_arrays([], scaling))
+    if len(network.rows) > 1:
+        together = {name: own for name, own in counts.items() if name.startswith("together")}
+        if exchanges.ask(tasks.COMPARE, NoSettings(), {"arrays": total | together}).lost_state:
+            raise Restart
     return Preparation(scaling, supply["histogram"], list(_notes(network, schema, options, counts)))
 
 

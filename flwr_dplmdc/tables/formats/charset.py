@@ -1,26 +1,26 @@
 """Which encoding a text file has, among those that spreadsheets and editors write."""
 
-from pathlib import Path
-
-from charset_normalizer import from_bytes
-
-from flwr_dplmdc.tables.errors import file_error
-
-UTF8, WINDOWS = "utf_8", "cp1252"
+UTF8 = "utf-8"
+SAMPLE_BYTES = 2**22
+CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932")
+PIN_HINT = 'save it as UTF-8, or name its code page in the schema file: encoding = "cp1252"'
 
 
-def encoding_of(sample: bytes, path: Path) -> str:
-    # With nothing to take statistics of, the first encoding that decodes the sample wins. Rows of
-    # codes look messy in any encoding, and the statistics could talk valid UTF-8 out of it.
-    match = from_bytes(
-        sample, chunk_size=0, cp_isolation=[UTF8, "utf_16", WINDOWS], preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise file_error(path, "is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return match.encoding
+def encoding_of(sample: bytes, pinned: str = "") -> str:
+    """Unicode is always recognised. Any other text is in the ``pinned`` or the likeliest page."""
+    import chardet  # not for a site's learning rounds
+
+    found = chardet.detect(
+        sample,
+        max_bytes=SAMPLE_BYTES,
+        include_encodings=["ascii", UTF8, "utf-8-sig", "utf-16", *CODE_PAGES * (not pinned)],
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    return (pinned or UTF8) if found in (None, "ascii") else str(found).removesuffix("-sig")
 
 
-def encoding_notes(encoding: str) -> tuple[str, ...]:
-    """Other code pages cannot be told from Windows-1252, so the user hears of the choice."""
-    note = "the file is read as Windows-1252. If its accents come out wrong, save it as UTF-8."
-    return (note,) if encoding == WINDOWS else ()
+def encoding_notes(encoding: str, pinned: str) -> tuple[str, ...]:
+    """A few words cannot show their code page for certain, so the user hears of the choice."""
+    note = f"the file is read as {encoding}. If its accents come out wrong, {PIN_HINT}."
+    return (note,) if encoding in CODE_PAGES and not pinned else ()

@@ -17,13 +17,20 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from flwr_dplmdc.tables.errors import TableError, file_error, quoted
-from flwr_dplmdc.tables.formats.charset import UTF8, encoding_notes, encoding_of
+from flwr_dplmdc.tables.formats.charset import (
+    PIN_HINT,
+    SAMPLE_BYTES,
+    UTF8,
+    encoding_notes,
+    encoding_of,
+)
 from flwr_dplmdc.tables.formats.layout import (
     HEAD_ROWS,
     column_names,
     data_rows,
     find_header,
     has_text,
+    preamble_notes,
     sheet_frame,
 )
 from flwr_dplmdc.tables.limits import MAX_COLUMNS
@@ -51,30 +58,21 @@ class _Layout:
     header_row: int  # from 1
     data_offset: int  # in bytes of UTF-8
     has_full_row: bool  # if none is, a short row may mean a separator too many in the header
+    notes: tuple[str, ...]
 
 
-def read_delimited(path: Path, whole: bool) -> Iterator[Table]:
+def read_delimited(path: Path, whole: bool, pinned: str) -> Iterator[Table]:
     """Yield the file's rows as one table, or in chunks."""
-    return data_rows(_chunks(path, _find_layout(path), whole))
+    return data_rows(_chunks(path, _find_layout(path, pinned), whole))
 
 
 def _open(path: Path, encoding: str) -> pa.NativeFile:
     return pa.transcoding_input_stream(pa.input_stream(path), encoding, UTF8)
 
 
-def _first_block_beyond_ascii(path: Path) -> bytes:
-    """A file's first accent may lie anywhere. The block is not cut inside a character."""
+def _find_layout(path: Path, pinned: str) -> _Layout:
     with pa.input_stream(path) as stream:
-        while (block := stream.read(BLOCK_BYTES)) and block.isascii():
-            pass
-        parts = [block]
-        while not parts[-1][-1:].isascii():
-            parts.append(stream.read(1024))
-    return b"".join(parts)
-
-
-def _find_layout(path: Path) -> _Layout:
-    encoding = encoding_of(_first_block_beyond_ascii(path), path)
+        encoding = encoding_of(stream.read(SAMPLE_BYTES), pinned)
     with _open(path, encoding) as stream:
         head = stream.read(_HEAD_BYTES)
     text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
@@ -104,6 +102,7 @@ def _find_layout(path: Path) -> _Layout:
         header + 1,
         len(above.encode()) + len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8),
         any(len(row) >= used for row in body),
+        (*encoding_notes(encoding, pinned), *preamble_notes(rows, header, 1)),
     )
 
 
@@ -137,7 +136,7 @@ def _usual_decimal(delimiter: str, cells: pa.Array) -> str | None:
 
 
 def _chunks(path: Path, layout: _Layout, whole: bool) -> Iterator[Table]:
-    notes = list(encoding_notes(layout.encoding))
+    notes = list(layout.notes)
     batches: list[pa.RecordBatch] = []
     n_read = size = 0
 
@@ -234,7 +233,7 @@ def _full_rows(path: Path, layout: _Layout, short: deque[_ShortRow]) -> Iterator
             if ragged:
                 raise _ragged_row_error(path, layout, ragged[0]) from error
             if "UTF8" in str(error):
-                raise file_error(path, "is UTF-8 only in part. Save it again as UTF-8") from error
+                raise file_error(path, f"is UTF-8 only in part; {PIN_HINT}") from error
             if "straddl" in str(error):
                 problem = "has a quote that is never closed, or a row of more than 1 MB"
                 raise file_error(path, problem) from error

@@ -40,12 +40,25 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     if width.get(above, 0) >= max(usual / 2, 1) and not is_header:
         return above  # a header that lacks some names
     for this, following, below in zip(wide, wide[1:_LONGEST_PREAMBLE], wide[2:], strict=False):
+        if this != first and is_header and _shape(filled[this]) == _shape(filled[wide[-1]]):
+            break  # a row of data, so the header is above it
         if _heads(filled[following], filled[below]) and filled[following] != filled[first]:
             names = [cell for cell in filled[this] if cell]
             has_groups = width[this] < width[following] or len(set(names)) < len(names)
             if following - 1 not in filled or (has_groups and this == first):
                 return following
     return first
+
+
+def preamble_notes(rows: Sequence[Sequence[str]], header: int, first_row: int) -> tuple[str, ...]:
+    """Tell of rows above the header that hold more than a title, since they might be data."""
+    note = f"row {header + first_row} is taken as the header, and the rows above it are left out."
+    return (note,) if any(len(_shape(row)) > 1 for row in rows[:header]) else ()
+
+
+def _shape(row: Sequence[str]) -> dict[int, bool]:
+    """Return the places of a row's filled cells, and whether each is a number."""
+    return {i: bool(NUMBER.fullmatch(cell.strip())) for i, cell in enumerate(row) if cell.strip()}
 
 
 def _heads(row: Sequence[str], below: Sequence[str]) -> bool:

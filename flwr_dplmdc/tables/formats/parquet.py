@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from flwr_dplmdc.tables.errors import listed
 from flwr_dplmdc.tables.formats.layout import column_names
 from flwr_dplmdc.tables.schema.options import DEFAULT_SEPARATOR
 from flwr_dplmdc.tables.table import Table
@@ -24,17 +25,31 @@ def read_parquet(path: Path, whole: bool) -> Iterator[Table]:
         parts = [file.read(columns)] if whole else file.iter_batches(chunk_rows, columns=columns)
         first_row = 1
         for part in filter(len, parts):
-            cells = pa.table([_plain(column) for column in part.columns], column_names(columns))
+            names, plain = column_names(columns), list(map(_plain, part.columns))
+            odd = [name for name, column in zip(names, plain, strict=True) if column is None]
+            empty = pa.nulls(len(part), pa.string())
+            cells = pa.table([empty if column is None else column for column in plain], names)
+            notes = (f"{listed(odd)} holds neither text nor numbers, and counts as empty.",)
             frame = cells.to_pandas(types_mapper=pd.ArrowDtype)
-            yield Table(frame, str(path), np.arange(len(frame)) + first_row)
+            rows = np.arange(len(frame)) + first_row
+            yield Table(frame, str(path), rows, notes=notes * bool(odd))
             first_row += len(frame)
 
 
-def _plain(column: pa.Array) -> pa.Array:
-    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-        return pc.binary_join(column.cast(pa.list_(pa.string())), DEFAULT_SEPARATOR)
-    if pa.types.is_dictionary(column.type):
-        return column.cast(column.type.value_type)
-    if pa.types.is_binary(column.type) or pa.types.is_null(column.type):
-        return column.cast(pa.string())
+def _plain(column: pa.Array) -> pa.Array | None:
+    """Return a column of numbers, times or text, or None if it cannot be made one."""
+    kind = column.type
+    try:
+        if pa.types.is_dictionary(kind):
+            return _plain(column.cast(kind.value_type))
+        if pa.types.is_nested(kind):
+            lists = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+            members, ends = lists.flatten().cast(pa.string()), pc.list_value_length(lists)
+            ends = np.append(0, ends.fill_null(0).to_numpy().cumsum()).astype(np.int32)
+            lists = pa.ListArray.from_arrays(ends, members.fill_null(""))
+            return pc.binary_join(lists, DEFAULT_SEPARATOR)
+        if "binary" in str(kind) or kind in (pa.string_view(), pa.null()):
+            return column.cast(pa.string())
+    except (pa.ArrowException, AttributeError):
+        return None
     return column

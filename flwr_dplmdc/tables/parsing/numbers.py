@@ -33,6 +33,7 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 
 _WITH_POINT = _number_pattern(".", ",")
 _WITH_COMMA = _number_pattern(",", ".")
+_CLOCK = r"^(?P<sign>-?)(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?$"
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -52,6 +53,10 @@ def parse_numbers(column: pd.Series, decimal: str | None, aliases: Aliases = ())
     codes, texts = plain_texts(column, aliases)
     true, false = among(texts, TRUE_WORDS), among(texts, FALSE_WORDS)
     blank, percent = among(texts, NO_VALUE), matches(texts, "%$")
+    if not blank.all() and matches(texts.filter(~blank)[:1], _CLOCK).all():
+        days = _clock_days(texts)
+        if not (np.isnan(days) & ~blank).any():
+            return Parsed(days[codes], np.zeros(len(codes), bool))
     texts = _bare_numbers(texts)
     point, comma = matches(texts, _WITH_POINT), matches(texts, _WITH_COMMA)
     either = matches(texts, _EITHER_WAY)
@@ -138,6 +143,15 @@ def _with_decimal_points(texts: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(
         texts.type, len(texts), [valid, offsets, swapped], offset=texts.offset
     )
+
+
+def _clock_days(texts: pa.Array) -> np.ndarray:
+    """Read times of day and durations, such as 8:30 pm and 26:00:00, as days."""
+    parts = pd.DataFrame(dict(enumerate(pc.extract_regex(texts, _CLOCK).flatten())))
+    hours, minutes, seconds = (pd.to_numeric(parts[i]).to_numpy(float) for i in (1, 2, 3))
+    hours = np.where(parts[4].isin(["am", "pm"]), hours % 12 + 12 * (parts[4] == "pm"), hours)
+    days = hours / 24 + minutes / 1440 + np.nan_to_num(seconds) / 86400
+    return np.where(parts[0] == "-", -days, days)
 
 
 def _bare_numbers(texts: pa.Array) -> pa.Array:

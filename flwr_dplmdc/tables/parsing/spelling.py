@@ -16,6 +16,7 @@ BLANK_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "null", "\\n")
 
 NUMBER = re.compile(r"[+-]?([0-9]*[.,])?[0-9]+([eE][+-]?[0-9]+)?")
 
+_SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\u200b\ufeff]")
 _DEFUSED_FORMULA = re.compile(r"'+[=+\-@\t\r]")
 _WHOLE_NUMBER = re.compile(r"([+-]?(?:0|[1-9][0-9]*))[.,]0{1,2}|([+-]?(?:0|[1-9][0-9]*))\.0+")
@@ -69,21 +70,24 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 
 class Lookup:
-    """Finds a name's position, in any letter case unless case tells two of the names apart."""
+    """Finds a name's position, in any letter case unless case tells two of the names apart.
+
+    True finds 1 and False finds 0, and the other way round.
+    """
 
     def __init__(self, names: Iterable[Value]) -> None:
-        names = list(names)
+        self.names = names = list(names)
         self._typed = {name: i for i, name in enumerate(names) if isinstance(name, str)}
-        self._names = names
         self._keyed: dict[str, int] | None = None
 
     def find(self, name: object) -> int | None:
         if isinstance(name, str) and name in self._typed:
             return self._typed[name]
         if self._keyed is None:
-            self._keyed = {key: i for i, key in enumerate(distinct_keys(self._names))}
+            self._keyed = {key: i for i, key in enumerate(distinct_keys(self.names))}
         key = exact_key(name)
-        return self._keyed.get(key, self._keyed.get(key.casefold()))
+        found = self._keyed.get(key, self._keyed.get(key.casefold()))
+        return self._keyed.get(_SAME_TRUTH.get(key.casefold(), key)) if found is None else found
 
     def __contains__(self, name: object) -> bool:
         return self.find(name) is not None

@@ -17,6 +17,7 @@ from flwr_dplmdc.tables.parsing.spelling import (
     natural_order,
 )
 from flwr_dplmdc.tables.schema.definition import Feature, LabelColumn, Schema, is_often_blank
+from flwr_dplmdc.tables.schema.doubtful_classes import without_doubt
 from flwr_dplmdc.tables.schema.label_notes import label_notes
 from flwr_dplmdc.tables.schema.names import merge_names
 from flwr_dplmdc.tables.schema.naming import Spellings
@@ -82,6 +83,7 @@ class Negotiation:
             self._options.separator,
             (*self._options.ignored, *self._unused),
             self._options.group,
+            self._options.encoding,
         )
         self._check_size(schema)
         return schema
@@ -132,7 +134,9 @@ class Negotiation:
         return held
 
     def _name_label(self, name: str, classes: list[Value]) -> LabelColumn:
-        held = self._labels[name]
+        held, declaration = self._labels[name], self._options.declaration(name)
+        classes, problems = without_doubt(name, classes, declaration)
+        self.problems += problems
         if classes and _has_cells(held):
             self.notes += label_notes(name, classes, held, self._options.separator)
         elif _has_cells(held):
@@ -140,7 +144,7 @@ class Negotiation:
                 f"The label column {quoted(name)} has no class that enough people or sites hold "
                 "for it to leave its site. Declare its classes in the schema file."
             )
-        return LabelColumn(name, tuple(classes), self._options.declaration(name).aliases)
+        return LabelColumn(name, tuple(classes), declaration.aliases, declaration.checkboxes)
 
     def _agree_feature(self, name: str, held: Holders) -> None:
         sites_by_kind: defaultdict[str, list[str]] = defaultdict(list)
@@ -249,7 +253,15 @@ class Negotiation:
         known = Lookup(
             {*self._columns, *self._unused, *self._options.labels, *self._labels, *ignored}
         )
-        for name in self._options.declared.get("columns", ()):
+        sites = Lookup(self._profiles)
+        if strays := [
+            site for site in self._options.declared.get("sites", ()) if site not in sites
+        ]:
+            self.problems.append(
+                f"The schema file has the site {listed(strays)}, but the sites are "
+                f"{listed(list(self._profiles))}."
+            )
+        for name in self._options.declared_columns:
             if name not in known:
                 self.problems.append(
                     f"No site has the schema file's column {quoted(name)}.{self._hint(name)}"

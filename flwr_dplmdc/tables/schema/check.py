@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from flwr_dplmdc.tables.encoding import encode_labels, label_columns
+from flwr_dplmdc.tables.encoding import encode_labels, label_columns, with_ticked_labels
 from flwr_dplmdc.tables.errors import DisagreementError, TableError, quoted
 from flwr_dplmdc.tables.parsing.spelling import Lookup, Value
 from flwr_dplmdc.tables.schema.agreement import Negotiation
@@ -27,6 +27,7 @@ class Check:
     notes: tuple[str, ...]
     # (label column, site) -> the site's spelling of each class that it holds, by the class's place
     classes_held: Mapping[tuple[str, str], dict[int, Value]] = field(default_factory=dict)
+    values: Mapping[str, SiteValues] = field(default_factory=dict)
 
     def raise_problems(self) -> None:
         if self.problems:
@@ -41,7 +42,7 @@ def check_tables(
     for site, table in sorted(tables.items()):
         problems += _too_few_rows(site, table, min_rows)
         try:
-            profiles[site], values[site] = profile_table(table, options, min_count)
+            profiles[site], values[site] = profile_table(table, options.at(site), min_count)
         except TableError as error:
             problems.append(str(error))
     if not profiles:
@@ -54,7 +55,9 @@ def check_tables(
                 f"({tables[site].source}) have the same table, so its rows would count twice. "
                 "Leave one of them out."
             )
-    found = Negotiation(profiles, options, lambda s, name: telling_cell(tables[s], name, options))
+    found = Negotiation(
+        profiles, options, lambda s, name: telling_cell(tables[s], name, options.at(s))
+    )
     schema = found.conclude(name_in_the_clear(values, found.to_name))
     problems, notes, held = problems + found.problems, found.notes, {}
     for label in schema.labels:
@@ -62,14 +65,19 @@ def check_tables(
             held[label.name, site] = _classes_held(label, own)
         notes += spelling_notes(label, options, (([s], held[label.name, s]) for s in values))
     if not problems:
-        notes += [note for site in profiles for note in _rare_classes(tables[site], schema)]
-    return Check(profiles, schema, tuple(problems), tuple(notes), held)
+        notes += [
+            note
+            for site in profiles
+            for note in _rare_classes(tables[site], schema.for_site(options.at(site)))
+        ]
+    return Check(profiles, schema, tuple(problems), tuple(notes), held, values)
 
 
 def check_site(
     site: str, table: Table, options: TableOptions, min_rows: int, min_count: int
 ) -> tuple[SiteProfile, SiteValues]:
     """Profile one site's table, or raise with what is wrong whatever the other sites hold."""
+    options = options.at(site)
     profile, values = profile_table(table, options, min_count)
     problems = _too_few_rows(site, table, min_rows) + [
         f"{telling_cell(table, column.name, options)} {column.problem}. Correct it, or have the "
@@ -97,6 +105,7 @@ def _classes_held(label: LabelColumn, site: SiteValues) -> dict[int, Value]:
 
 
 def _rare_classes(table: Table, schema: Schema) -> Iterator[str]:
+    table = with_ticked_labels(table, schema)
     unannounced = encode_labels(table, schema).unannounced
     for column, cells in zip(label_columns(table, schema), unannounced.T, strict=True):
         if column is not None and cells.any():

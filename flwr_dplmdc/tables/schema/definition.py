@@ -12,6 +12,7 @@ from flwr_dplmdc.tables.parsing.spelling import Value, exact_key
 from flwr_dplmdc.tables.schema.options import (
     DEFAULT_SEPARATOR,
     Aliases,
+    Checkboxes,
     TableOptions,
     load_declarations,
 )
@@ -59,6 +60,7 @@ class LabelColumn:
     name: str
     classes: tuple[Value, ...]
     aliases: Aliases = ()
+    checkboxes: Checkboxes = ()
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,16 @@ class Schema:
     separator: str = DEFAULT_SEPARATOR
     ignored: tuple[str, ...] = ()
     group: str = ""  # the column that says whom a row is about
+    encoding: str = ""  # of text files that are not Unicode
+    unusual: tuple[str, ...] = ()  # features in which this site is unlike the network, yet right
+
+    def for_site(self, options: TableOptions) -> Self:
+        """Return the schema with the aliases and the encoding of one site's ``options``."""
+        features = (replace(f, aliases=options.declaration(f.name).aliases) for f in self.features)
+        labels = (replace(c, aliases=options.declaration(c.name).aliases) for c in self.labels)
+        return replace(
+            self, features=tuple(features), labels=tuple(labels), encoding=options.encoding
+        )
 
     @property
     def n_encoded(self) -> int:
@@ -110,12 +122,18 @@ class Schema:
             for f in data["features"]
         )
         labels = tuple(
-            LabelColumn(c["name"], _distinct(c["classes"]), _aliases(c["aliases"]))
+            LabelColumn(
+                c["name"],
+                _distinct(c["classes"]),
+                _aliases(c["aliases"]),
+                _aliases(c.get("checkboxes", ())),
+            )
             for c in data["labels"]
         )
-        ignored, group = tuple(data.get("ignored", ())), data.get("group", "")
+        ignored, unusual = (tuple(data.get(key, ())) for key in ("ignored", "unusual"))
+        group, encoding = data.get("group", ""), data.get("encoding", "")
         names = [*{feature.name for feature in features}, *(label.name for label in labels)]
-        texts = [*names, *data["columns"], data["separator"], *ignored, group]
+        texts = [*names, *data["columns"], data["separator"], *ignored, group, encoding, *unusual]
         quantities = {f.blank_flag(): i for i, f in enumerate(features)}
         flags = [(i, f) for i, f in enumerate(features) if f.kind.startswith("blank")]
         if (
@@ -127,7 +145,16 @@ class Schema:
             or len(set(names)) < len(names)
         ):
             raise InputError("The schema's columns are not valid.")
-        return cls(features, labels, tuple(data["columns"]), data["separator"], ignored, group)
+        return cls(
+            features,
+            labels,
+            tuple(data["columns"]),
+            data["separator"],
+            ignored,
+            group,
+            encoding,
+            unusual,
+        )
 
 
 def with_codes(features: Sequence[Feature]) -> tuple[Feature, ...]:

@@ -1,14 +1,17 @@
 """What a feature column holds at one site: numbers, dates, categories, identifiers or prose."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from flwr_dplmdc.tables.encoding import first_fault, parse_quantities
+from flwr_dplmdc.tables.encoding import UNCLEAR, first_fault, parse_quantities
 from flwr_dplmdc.tables.limits import MAX_NAMES
-from flwr_dplmdc.tables.parsing.numbers import NO_VALUE, Parsed, among, plain_texts
+from flwr_dplmdc.tables.parsing.cells import is_text
+from flwr_dplmdc.tables.parsing.numbers import NO_VALUE, Parsed, among, matches, plain_texts
 from flwr_dplmdc.tables.schema.options import Declaration
 from flwr_dplmdc.tables.table import Table
 
@@ -34,6 +37,8 @@ _MANY_VALUES = 20  # with more, that most of them are distinct is no accident of
 _SENTENCE_WORDS = 4
 _LONGEST_CATEGORY = 200
 _PROSE_SHARE = 0.1
+_SHORTEST_CODE = 3  # two digits, as in 07, are as often a month or an hour
+_PROBED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,12 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
     if dtype.kind != "M" and dtype.name != "category":
         numbers = parse_quantities(table, column, "number", aliases)
         if not numbers.unread.any():
-            return _kind_of_numbers(column, numbers)
+            found = _kind_of_numbers(column, numbers)
+            if found.kind != "number" or not is_text(cells := table.frame[column]):
+                return found
+            if not _are_codes(cells, numbers.values):
+                return replace(found, fault=found.fault or _dotted_thousands(cells, numbers.values))
+            numbers = None
 
     codes, texts = plain_texts(table.frame[column], aliases)
     rows = np.bincount(codes, minlength=len(texts)) * ~among(texts, NO_VALUE)
@@ -86,7 +96,7 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
 
     n_words = pc.count_substring(texts, " ").to_numpy() + 1
     one_off_sentences = np.count_nonzero((n_words >= _SENTENCE_WORDS) & (rows == 1))
-    is_text = (
+    is_prose = (
         distinct > MAX_NAMES
         or distinct > max(_MANY_VALUES, filled / 2)
         or distinct == filled > _FEW_VALUES / 2
@@ -96,7 +106,34 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
         or one_off_sentences > max(1, distinct / 2)
         or (_REMARK_NAME.search(column) and n_words.max() > 1)
     )
-    return Finding("text" if is_text else "category", first_text=first_text)
+    return Finding("text" if is_prose else "category", first_text=first_text)
+
+
+def _are_codes(cells: pd.Series, values: np.ndarray) -> bool:
+    """Whole numbers that zeros pad to one width, such as postal codes, are not quantities."""
+    if (values[:_PROBED_ROWS] % 1 > 0).any():
+        return False
+    texts = pa.chunked_array(pa.array(cells))
+    if not pc.any(
+        pc.and_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), _SHORTEST_CODE - 1))
+    ).as_py():
+        return False
+    texts = plain_texts(cells[~np.isnan(values)], ())[1]
+    width = pc.max(pc.binary_length(texts)).as_py()
+    return width <= _LONGEST_CATEGORY and bool(matches(texts, rf"^\d{{{width}}}$").all())
+
+
+def _dotted_thousands(cells: pd.Series, values: np.ndarray) -> tuple[int, str] | None:
+    """Find 5.673 among 950 and the like: whole numbers far above all that have three decimals."""
+    head = np.abs(values[:_PROBED_ROWS])
+    whole, broken = head[(head % 1 == 0) & (head >= 100)], head[head % 1 > 0]
+    if not (len(whole) and len(broken)) or np.median(whole) < 20 * np.median(broken):
+        return None
+    texts = plain_texts(cells, ())[1]
+    is_fit = matches(texts, r"^-?(\d{1,3}|[1-9]\d{0,2}[.,]\d{3})$") | among(texts, NO_VALUE)
+    if not is_fit.all():
+        return None
+    return int(((values % 1 > 0) & (values < 100)).argmax()), UNCLEAR["number"]
 
 
 def _mostly_read(parsed: Parsed, filled: int) -> bool:

@@ -1,6 +1,5 @@
 """What the user should know about a label column before training on it."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flwr_dplmdc.tables.errors import listed, quoted
@@ -10,13 +9,11 @@ from flwr_dplmdc.tables.schema.options import TableOptions
 from flwr_dplmdc.tables.schema.site_profile import ColumnProfile
 from flwr_dplmdc.text import counted
 
-_OTHER_SEPARATORS = re.compile(r"[,;/+&|]| or ")
 RARE_CLASS_HINT = (
     "Such cells are not learnt from. Correct them, or declare the class in the schema file."
 )
 SPELLING_HINT = "If they spell the same classes differently, add aliases to the schema file."
 _MANY_CLASSES = 20
-_BRACKETS = " []{}()'\""
 
 
 def label_notes(
@@ -25,11 +22,11 @@ def label_notes(
     held: Mapping[str, ColumnProfile],
     separator: str,
 ) -> list[str]:
-    notes = [*_unsplit_cells(classes, separator), *_doubtful_classes(classes)]
+    notes = list(_doubtful_classes(classes))
     if "na" not in Lookup(classes) and (words := sum(c.blank_words for c in held.values())):
         notes.append(
-            f"NA, null or the like is read as blank in {counted(words, 'cell')}. "
-            "If that is a class, declare it in the schema file."
+            f"NA, unknown, a guess with a ? or the like is read as blank in "
+            f"{counted(words, 'cell')}. If that is a class, declare it in the schema file."
         )
     n_cells = sum(column.exact + column.ambiguous for column in held.values())
     if len(classes) > max(_MANY_CLASSES, n_cells / 2):
@@ -80,21 +77,6 @@ def spelling_notes(
         f"Label column {quoted(label.name)}: some sites have no class in common: "
         f"{'; '.join(parts)}. {SPELLING_HINT}"
     ]
-
-
-def _unsplit_cells(classes: Sequence[Value], separator: str) -> Iterator[str]:
-    known = Lookup(classes)
-    joined = [
-        name
-        for name in classes
-        if len(parts := _OTHER_SEPARATORS.split(str(name))) > 1
-        and all(part.strip(_BRACKETS) in known for part in parts)
-    ]
-    if joined:
-        yield (
-            f"{listed(joined)} would each be one class. If they list candidates, put "
-            f"{quoted(separator)} between them, or set the separator in the schema file."
-        )
 
 
 def _doubtful_classes(classes: Sequence[Value]) -> Iterator[str]:

@@ -5,9 +5,14 @@ from collections.abc import Sequence
 
 from flwr_dplmdc.tables.parsing.spelling import Lookup, Value, as_text, exact_key, loose_key
 
+_AS_NUMBER = {"false": "0", "true": "1"}
+
 
 def merge_names(announced: Sequence[Sequence[Value]], declared: Sequence[Value]) -> list[Value]:
     """Return each name once, sorted, spelt as declared or else as most sites spell it."""
+    keys = {loose_key(name) for names in (*announced, declared) for name in names}
+    if keys & {"0", "1"} and keys & _AS_NUMBER.keys():
+        announced = [[_as_number(name) for name in names] for names in announced]
     told_apart = {
         key
         for names in (*announced, declared)
@@ -24,6 +29,10 @@ def merge_names(announced: Sequence[Sequence[Value]], declared: Sequence[Value])
     chosen = [max(c, key=lambda n: (not isinstance(n, str), c[n])) for c in votes.values()]
     names = _of_one_type([*declared, *chosen])
     return sorted(names, key=lambda name: (isinstance(name, str), name))
+
+
+def _as_number(name: Value) -> Value:
+    return int(name) if isinstance(name, bool) else _AS_NUMBER.get(loose_key(name), name)
 
 
 def _of_one_type(names: list[Value]) -> list[Value]:

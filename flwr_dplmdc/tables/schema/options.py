@@ -1,21 +1,33 @@
 """What the user says about the tables: label columns, ignored columns and the schema file."""
 
+import codecs
 import json
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.tables.errors import listed, quoted
-from flwr_dplmdc.tables.parsing.spelling import Lookup, Value, as_text, distinct_keys, tidy
+from flwr_dplmdc.tables.formats.charset import encoding_of
+from flwr_dplmdc.tables.parsing.spelling import (
+    Lookup,
+    Value,
+    as_text,
+    distinct_keys,
+    loose_key,
+    tidy,
+)
 
 DEFAULT_SEPARATOR = "|"
 DECLARED_TYPES = ("number", "date", "category")
 
-Aliases = tuple[tuple[str, str], ...]  # (as typed, as meant); "" as the meaning is a blank
+# (as typed, as meant). The meaning "" is a blank, and a label's may be several candidates.
+Aliases = tuple[tuple[str, str], ...]
+Checkboxes = tuple[tuple[str, str], ...]  # (class, its column)
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,8 @@ class Declaration:
     kind: str | None = None
     names: tuple[Value, ...] = ()
     aliases: Aliases = ()
+    checkboxes: Checkboxes = ()
+    sites_differ: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,7 @@ class TableOptions:
     ignore: Sequence[str] = ()
     declared: Mapping[str, Any] = field(default_factory=dict)
     group: str = ""  # the column that says whom a row is about
+    site: str = ""  # whose own section of the schema file applies
 
     def __post_init__(self) -> None:
         _check_declarations(self.declared or {}, "The schema file")
@@ -58,6 +73,22 @@ class TableOptions:
     def separator(self) -> str:
         return self.declared.get("separator", DEFAULT_SEPARATOR)
 
+    @property
+    def encoding(self) -> str:
+        return self._own.get("encoding", self.declared.get("encoding", ""))
+
+    @property
+    def declared_columns(self) -> list[str]:
+        by_site = (own.get("aliases", ()) for own in self.declared.get("sites", {}).values())
+        return list(dict.fromkeys(chain(self.declared.get("columns", ()), *by_site)))
+
+    def at(self, site: str) -> Self:
+        return replace(self, site=site) if "sites" in self.declared else self
+
+    @cached_property
+    def _own(self) -> Mapping[str, Any]:
+        return _entry(self.declared.get("sites", {}), self.site)
+
     @cached_property
     def _declarations(self) -> tuple[Lookup, list[Mapping[str, Any]]]:
         columns = self.declared.get("columns", {})
@@ -68,11 +99,27 @@ class TableOptions:
         position = names.find(column) if entries else None
         entry = {} if position is None else entries[position]
         aliases = dict.fromkeys(map(as_text, self.declared.get("blank", ())), "")
-        aliases |= {typed: as_text(meant) for typed, meant in entry.get("aliases", {}).items()}
+        aliases |= {typed: self._text(meant) for typed, meant in entry.get("aliases", {}).items()}
+        # A site's aliases come first, and may mean one of the column's.
+        shared, own = dict(aliases), _entry(self._own.get("aliases", {}), column)
+        for typed, meant in own.items():
+            aliases = {
+                key: text for key, text in aliases.items() if loose_key(key) != loose_key(typed)
+            }
+            parts = self._text(meant).split(self.separator)
+            aliases[typed] = self.separator.join(shared.get(part, part) for part in parts)
+        boxes, classes = entry.get("checkboxes", {}), entry.get("classes", ())
         return Declaration(
             kind=entry.get("type", "category" if "classes" in entry else None),
-            names=tuple(entry.get("classes", ())),
+            names=(*classes, *(name for name in boxes if name not in Lookup(classes))),
             aliases=tuple(aliases.items()),
+            checkboxes=tuple(boxes.items()),
+            sites_differ=entry.get("sites_differ", False),
+        )
+
+    def _text(self, meant: Any) -> str:
+        return self.separator.join(
+            map(as_text, meant if isinstance(meant, list | tuple) else [meant])
         )
 
     def to_json(self) -> str:
@@ -83,15 +130,18 @@ class TableOptions:
         return cls(**json.loads(text))
 
 
+def _entry(entries: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    position = Lookup(entries).find(name) if entries else None
+    return {} if position is None else list(entries.values())[position]
+
+
 def load_declarations(path: str | Path) -> dict[str, Any]:
     """Read and check a schema file, which is TOML."""
-    from flwr_dplmdc.tables.formats.charset import encoding_of  # not for a site's learning rounds
-
     try:
         content = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read the schema file: {error.strerror}.") from error
-    text = content.decode(encoding_of(content, Path(path)))
+    text = content.decode(encoding_of(content), "replace")
     try:
         declared = tomllib.loads(text.removeprefix("\ufeff"))
     except ValueError as error:
@@ -113,7 +163,29 @@ def _check_declarations(declared: Mapping[str, Any], source: str) -> None:
     def is_list(values: Any, of: Any = Value) -> bool:
         return isinstance(values, list | tuple) and all(isinstance(v, of) for v in values)
 
-    require_keys(declared, ("separator", "blank", "ignore", "group", "columns"), "the top level")
+    def require_aliases(aliases: Any, place: str) -> None:
+        require(
+            isinstance(aliases, Mapping)
+            and all(isinstance(meant, Value) or is_list(meant) for meant in aliases.values()),
+            f"the aliases of {place} must look like {{ Yes = 1, Either = [1, 2] }}",
+        )
+
+    def require_encoding(entry: Mapping[str, Any]) -> None:
+        try:
+            codecs.lookup(entry.get("encoding", "utf-8"))
+        except (LookupError, TypeError):
+            require(False, f'the encoding {quoted(entry["encoding"])} is not one like "cp1252"')
+
+    keys = ["separator", "blank", "ignore", "group", "encoding", "columns", "sites"]
+    require_keys(declared, tuple(keys), "the top level")
+    require_encoding(declared)
+    require(isinstance(declared.get("sites", {}), Mapping), '"sites" must be a table')
+    for name, entry in declared.get("sites", {}).items():
+        require_keys(entry, ("encoding", "aliases"), place := f"site {quoted(name)}")
+        require_encoding(entry)
+        require(isinstance(entry.get("aliases", {}), Mapping), f"{place} needs aliases.COLUMN")
+        for column, aliases in entry.get("aliases", {}).items():
+            require_aliases(aliases, f"column {quoted(column)} at {place}")
     require(isinstance(declared.get("group", ""), str), '"group" must be one column\'s name')
     separator = declared.get("separator", DEFAULT_SEPARATOR)
     require(isinstance(separator, str) and separator, '"separator" must be some text')
@@ -122,7 +194,7 @@ def _check_declarations(declared: Mapping[str, Any], source: str) -> None:
     require(isinstance(declared.get("columns", {}), Mapping), '"columns" must be a table')
     for name, entry in declared.get("columns", {}).items():
         place = f"column {quoted(name)}"
-        require_keys(entry, ("type", "classes", "aliases"), place)
+        require_keys(entry, ("type", "classes", "aliases", "checkboxes", "sites_differ"), place)
         kind, classes = entry.get("type", "category"), entry.get("classes", [])
         require(kind in DECLARED_TYPES, f"the type of {place} must be one of {DECLARED_TYPES}")
         require(is_list(classes), f"the classes of {place} must be a list of texts or numbers")
@@ -130,8 +202,11 @@ def _check_declarations(declared: Mapping[str, Any], source: str) -> None:
         keys = distinct_keys(classes)
         require(len(set(keys)) == len(keys), f"{place} lists a class twice")
         require("" not in keys, f"{place} lists an empty class")
-        aliases = entry.get("aliases", {})
+        require_aliases(entry.get("aliases", {}), place)
+        boxes = entry.get("checkboxes", {})
         require(
-            isinstance(aliases, Mapping) and is_list(list(aliases.values())),
-            f"the aliases of {place} must look like {{ Yes = 1 }}",
+            isinstance(boxes, Mapping) and is_list(list(boxes.values()), str),
+            f'the checkboxes of {place} must look like {{ lung = "site___1" }}',
         )
+        is_flag = isinstance(entry.get("sites_differ", False), bool)
+        require(is_flag, f"sites_differ of {place} must be true or false")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from flwr_dplmdc.tables.checkboxes import with_ticked_label
 from flwr_dplmdc.tables.errors import TableError, listed, quoted
 from flwr_dplmdc.tables.identifiers import identifier_hashes, person_numbers, recurs, table_hash
 from flwr_dplmdc.tables.limits import MAX_NAMES
@@ -33,6 +34,8 @@ def profile_table(
     without one is therefore profiled in the ``known`` columns alone; None stands for all.
     A fault in one column is recorded, not raised, so that the agreement can list them all.
     """
+    for name in options.declared_columns:
+        table = with_ticked_label(table, name, options.declaration(name).checkboxes)
     labels = {
         column: name
         for name in options.labels or table.marked_labels

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from flwr_dplmdc.tables.parsing.cells import CellParser, Factorised
+from flwr_dplmdc.tables.parsing.doubt import MAY_BE_DOUBT, negated
 from flwr_dplmdc.tables.parsing.spelling import (
     BLANK_MARKS,
     BLANK_WORDS,
     FALSE_WORDS,
     TRUE_WORDS,
+    Lookup,
     Value,
     exact_key,
     loose_key,
@@ -44,7 +46,11 @@ def read_vocabulary(
 ) -> Vocabulary:
     """Count a column's names. Each of ``persons`` numbers the rows by whom they are about."""
     counts = cells.counts
-    parsed = {int(code): parse(cells.values[code]) for code in np.flatnonzero(counts)}
+    written = {int(code): parse.as_written(cells.values[code]) for code in np.flatnonzero(counts)}
+    plain = {name for names in written.values() for name in names if not MAY_BE_DOUBT(str(name))}
+    parse.classes = Lookup({loose_key(n): n for n in (*plain, *parse.known.names)}.values())
+    # Only the network's classes say what "not a" leaves, so here it stays a name.
+    parsed = {code: parse.resolved(own, spreads_negations=False) for code, own in written.items()}
     blank_words = _words_for_blank(list(parsed.values()), parse) if untyped else set()
     spellings: defaultdict[str, Counter[Value]] = defaultdict(Counter)
     codes_of: defaultdict[str, list[int]] = defaultdict(list)
@@ -54,6 +60,8 @@ def read_vocabulary(
         by_key, rows = {loose_key(name): name for name in names}, int(counts[code])
         if by_key and by_key.keys() <= blank_words:
             by_key, written_blanks = {}, written_blanks + rows
+        elif not by_key and any(exact_key(name) not in BLANK_MARKS for name in written[code]):
+            written_blanks += rows
         rows_by_set[frozenset(by_key)] += rows
         for key, name in by_key.items():
             spellings[key][name] += rows
@@ -67,14 +75,16 @@ def read_vocabulary(
             holders = np.concatenate([pairs[starts[c] : starts[c + 1]] for c in codes])
             people[key] = min(people[key], len(np.unique(holders % len(person))))
     common = {key for key in spellings if people[key] >= min_count or key in parse.known}
+    denials = {key for key in spellings if len(spellings) > 2 and negated(key) in spellings}
+    n_denials = sum(rows_by_set[frozenset([key])] for key in denials)
     sets_by_name = Counter(key for keys in rows_by_set for key in keys)
     return Vocabulary(
         held={
             key: Held(_spellings(key, spellings[key], min_count), people[key])
             for key in sorted(spellings.keys() - BLANK_MARKS)
         },
-        exact=sum(rows for keys, rows in rows_by_set.items() if len(keys) == 1),
-        ambiguous=sum(rows for keys, rows in rows_by_set.items() if len(keys) > 1),
+        exact=sum(rows for keys, rows in rows_by_set.items() if len(keys) == 1) - n_denials,
+        ambiguous=sum(rows for keys, rows in rows_by_set.items() if len(keys) > 1) + n_denials,
         blank=rows_by_set[frozenset()],
         blank_words=written_blanks,
         inseparable=any(
