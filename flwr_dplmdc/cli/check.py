@@ -20,7 +20,7 @@ def check(
 ) -> None:
     """See whether the sites' files fit together, without training.
 
-    Each SITE_FILE (CSV, xlsx, Parquet, ARFF or .mat) is one site, named by its stem.
+    Each SITE_FILE (CSV, xlsx, Parquet, Stata, SPSS and others) is one site, named by its stem.
     """
     from flwr_dplmdc.cli.inputs import check_sites, table_options, try_reading_sites
     from flwr_dplmdc.federation.clear_comparison import compare_tables

@@ -44,7 +44,7 @@ def fit(
 ) -> None:
     """Train a model at every site, and write a report.
 
-    Each SITE_FILE (CSV, xlsx, Parquet, ARFF or .mat) is one site, named by its stem.
+    Each SITE_FILE (CSV, xlsx, Parquet, Stata, SPSS and others) is one site, named by its stem.
     """
     require_unused(out)
     method_settings = pinned_settings(pins)

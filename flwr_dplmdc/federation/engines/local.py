@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from flwr.app import Context, Error, Message
+from flwr.app import Context, Message
 from flwr.clientapp.typing import ClientAppCallable
 from flwr_gossip import LocalGrid, PublicError
 from flwr_gossip.mod import configured_name
@@ -26,6 +26,19 @@ from flwr_dplmdc.tables.table import Table
 ModelObserver = Callable[[int, dict[str, Model]], None]  # (learning round, each site's model)
 
 
+class _SiteError(BaseException):
+    """Carries a site's error past the layers that would log it and hide its text."""
+
+
+def _pass_error_on(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
+    try:
+        return call_next(message, context)
+    except PublicError as error:
+        raise _SiteError(error.__cause__ or error) from None
+    except Exception as error:
+        raise _SiteError(error) from None
+
+
 def run_local_study(
     tables: Mapping[str, Table],
     settings: StudySettings,
@@ -40,7 +53,6 @@ def run_local_study(
     With ``tries_alone``, each site also trains alone, and its model says whether joining helped.
     """
     rules = (rules or Rules()).among(len(tables))
-    errors: list[BaseException] = []
     final_models: dict[str, Model] = {}
     round_models: dict[str, Model] = {}
 
@@ -53,19 +65,6 @@ def run_local_study(
                 observer(number, dict(sorted(round_models.items())))
                 round_models.clear()
 
-    def keep_error(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
-        try:
-            return call_next(message, context)
-        except Exception as error:
-            errors.append((error.__cause__ or error) if isinstance(error, PublicError) else error)
-            return Message(Error(0), reply_to=message)
-
-    def raise_error(message: Message, context: Context, deliver: ClientAppCallable) -> Message:
-        reply = deliver(message, context)
-        if errors:
-            raise errors[0]
-        return reply
-
     sites = {
         name: Site(
             name,
@@ -77,13 +76,16 @@ def run_local_study(
         for name, table in tables.items()
     }
     app = site_app(
-        lambda context: sites[configured_name(context)], configured_name, mods=[keep_error]
+        lambda context: sites[configured_name(context)], configured_name, mods=[_pass_error_on]
     )
-    grid = LocalGrid(app, [{"site": name} for name in sites], intercept=raise_error)
+    grid = LocalGrid(app, [{"site": name} for name in sites])
     try:
         with blas_limits(max(map(len, tables.values()))):
             result = run_study(grid, settings, progress=progress)
-    except (DisagreementError, SameTableError) as error:
+    except (_SiteError, DisagreementError) as caught:
+        error = caught.args[0] if isinstance(caught, _SiteError) else caught
+        if not isinstance(error, DisagreementError | SameTableError):
+            raise error from error.__cause__
         problems = check_tables(tables, settings.options, rules.min_rows, rules.min_count).problems
         raise (DisagreementError(problems) if problems else error) from None
     return replace(result, site_models=dict(sorted(final_models.items())))

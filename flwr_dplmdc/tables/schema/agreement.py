@@ -174,6 +174,11 @@ class Negotiation:
             aliases = self._options.declaration(name).aliases
             self._quantities.append(Feature(name, "date" if is_date else "number", (), aliases))
             return self._check_quantities(self._quantities[-1], held)
+        if any(column.is_padded for column in held.values()):
+            self.notes.append(
+                f"The column {quoted(name)} has leading zeros, so it is read as categories. "
+                "If it is a quantity, give it a type in the schema file."
+            )
         return self.categorical.append(name)
 
     def _name_feature(self, name: str, categories: list[Value]) -> Feature | None:
@@ -218,7 +223,9 @@ class Negotiation:
     def _check_quantities(self, feature: Feature, held: Holders) -> None:
         fitting = {feature.kind, "empty", "words" if feature.kind == "number" else "empty"}
         for site, column in held.items():
-            if column.kind not in fitting:
+            if column.is_padded:
+                problem = "has leading zeros as a category does, but other sites hold numbers there"
+            elif column.kind not in fitting:
                 problem = f"is not a {feature.kind}, but other sites hold {feature.kind}s there"
             elif not (problem := column.problem):
                 continue

@@ -53,6 +53,7 @@ class Finding:
     fault: tuple[int, str] | None = None
     first_text: int = 0  # the row to quote if the other sites hold numbers
     blank: int = 0  # cells, of a number or date
+    is_padded: bool = False  # a category of digits with leading zeros
 
 
 def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
@@ -63,7 +64,7 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
         return _quantity(kind, parse_quantities(table, column, kind, aliases))
 
     dtype = table.frame[column].dtype
-    numbers = None
+    numbers, is_padded = None, False
     if dtype.kind != "M" and dtype.name != "category":
         numbers = parse_quantities(table, column, "number", aliases)
         if not numbers.unread.any():
@@ -72,7 +73,7 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
                 return found
             if not _are_codes(cells, numbers.values):
                 return replace(found, fault=found.fault or _dotted_thousands(cells, numbers.values))
-            numbers = None
+            numbers, is_padded = None, True
 
     codes, texts = plain_texts(table.frame[column], aliases)
     rows = np.bincount(codes, minlength=len(texts)) * ~among(texts, NO_VALUE)
@@ -106,7 +107,7 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
         or one_off_sentences > max(1, distinct / 2)
         or (_REMARK_NAME.search(column) and n_words.max() > 1)
     )
-    return Finding("text" if is_prose else "category", first_text=first_text)
+    return Finding("text" if is_prose else "category", None, first_text, is_padded=is_padded)
 
 
 def _are_codes(cells: pd.Series, values: np.ndarray) -> bool:

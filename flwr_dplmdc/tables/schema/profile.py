@@ -66,7 +66,11 @@ def profile_table(
     features, label_profiles, values = [], [], {}
     for column, found in findings.items():
         problem = (found.fault or (0, ""))[1]
-        features.append(ColumnProfile(column, found.kind, blank=found.blank, problem=problem))
+        features.append(
+            ColumnProfile(
+                column, found.kind, blank=found.blank, problem=problem, is_padded=found.is_padded
+            )
+        )
         # At a small site, most values of an ordinary category can be distinct.
         if found.kind in ("category", "words") or (
             found.kind == "text" and len(table) <= MAX_NAMES

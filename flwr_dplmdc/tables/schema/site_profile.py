@@ -17,6 +17,7 @@ class ColumnProfile:
     blank_words: int = 0  # blanks written as a word such as NA
     inseparable: bool = False  # some classes only ever appear together
     problem: str = ""  # continues "A cell ..."
+    is_padded: bool = False  # digits with leading zeros
 
 
 @dataclass(frozen=True)
