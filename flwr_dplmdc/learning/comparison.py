@@ -21,7 +21,7 @@ LARGEST_SCORE = 3.0
 OPPOSITE, EVIDENCE = -0.7, 5.0
 # Another unit sets this share of the cells apart, more than the class shares can, by this factor.
 APART, BEYOND_CLASSES, LEAST_FACTOR = 0.6, 0.15, 1.9
-MOST_USUAL = 0.25
+MOST_USUAL, OTHER_SIGNS = 0.25, 0.2
 SPREAD_TOLERANCE, FEWEST_VALUES = 1.45, 5
 _SENTINEL = re.compile(r"-\d+|([789])\1*[6-9]\.?9*").fullmatch
 FEWEST_SENTINELS = 3
@@ -113,6 +113,7 @@ def unit_factors(
 
     The arguments are (features, grid points): two histograms, and the values at their points.
     """
+    negative = [(own * (values < 0)).sum(1) / np.maximum(own.sum(1), 1) for own in (here, there)]
     order = np.argsort(np.abs(values), axis=1)
     here, there, sizes, steps = (
         np.take_along_axis(own, order, axis=1)
@@ -137,7 +138,9 @@ def unit_factors(
         factor = large / small
         tolerance = max(SPREAD_TOLERANCE, factor**0.3)
         is_fahrenheit = abs(large - 1.8 * small - 32) < wide[1] / 2
-        # A unit stretches the spread as it does the median, and a shift does not.
+        # A unit stretches the spread as it does the median, and keeps the signs. A shift does not.
+        if abs(negative[0][f] - negative[1][f]) > OTHER_SIGNS and narrow[0] and not is_fahrenheit:
+            continue
         if factor >= LEAST_FACTOR and any(
             wide[1] > stretch / tolerance * narrow[0] and wide[0] < stretch * tolerance * narrow[1]
             for stretch in (factor, 1.8 if is_fahrenheit else factor)

@@ -10,6 +10,7 @@ from flwr_dplmdc.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK = {"map_size": 32}
+DIFFERENT = {"columns": {"y": {"sites_differ": True}}}
 
 
 def rows(seed, n_rows, rule=lambda X: 2 * X.a):
@@ -57,7 +58,7 @@ def test_sites_that_are_alike_keep_the_shared_model(alike):
     ids=["class shares", "reversed", "another rule", "own column", "own categories"],
 )
 def test_a_site_that_differs_gets_a_model_that_fits_it(rule, columns, tmp_path):
-    fitted = study(rule, None, None, None, None, n_rows=300, columns=columns)
+    fitted = study(rule, None, None, None, None, n_rows=300, columns=columns, schema=DIFFERENT)
     fitted.site_models_[0].save(tmp_path / "own.npz")
     own = load_model(tmp_path / "own.npz")
     assert regret(own, rule) < min(0.085, regret(fitted, rule) / 1.5)
