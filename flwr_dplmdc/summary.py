@@ -58,6 +58,11 @@ class ColumnSummary:
     classes: list[Any]
     chosen: dict[str, Any] = field(default_factory=dict)
     held_out: HeldOutScore | None = None
+    # Of exact held-out cells: counts by true and predicted class, and for each tenth of the
+    # answer's probability its cells, their summed probabilities and the right ones.
+    confusion: list[list[int]] = field(default_factory=list, repr=False)
+    calibration: list[list[float]] = field(default_factory=list, repr=False)
+    importances: dict[str, float] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)

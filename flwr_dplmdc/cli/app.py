@@ -9,12 +9,14 @@ from flwr_dplmdc.cli.adapt import adapt
 from flwr_dplmdc.cli.check import check
 from flwr_dplmdc.cli.demo import demo
 from flwr_dplmdc.cli.evaluate import evaluate
+from flwr_dplmdc.cli.explain import explain
 from flwr_dplmdc.cli.fit import fit
 from flwr_dplmdc.cli.host import host
 from flwr_dplmdc.cli.join import join
 from flwr_dplmdc.cli.new import new
 from flwr_dplmdc.cli.predict import predict
 from flwr_dplmdc.cli.recover import recover
+from flwr_dplmdc.cli.review import review
 
 app = typer.Typer(
     rich_markup_mode="markdown",
@@ -23,7 +25,20 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, check, fit, host, join, adapt, predict, recover, evaluate, new):
+for command in (
+    demo,
+    check,
+    fit,
+    host,
+    join,
+    adapt,
+    predict,
+    recover,
+    review,
+    explain,
+    evaluate,
+    new,
+):
     app.command()(command)
 
 

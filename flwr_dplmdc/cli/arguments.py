@@ -49,6 +49,9 @@ MaxRounds = Annotated[int | None, Option(metavar="N", min=1, help="The most lear
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL")]
 DataFile = Annotated[Path, Argument(metavar="FILE")]
+IdColumn = Annotated[
+    str | None, Option("--id", metavar="NAME", help="Copy this column to the answers.")
+]
 AllowUnlike = Annotated[
     bool,
     Option("--allow-unlike", help="Answer even if a whole column is unlike the training rows'."),

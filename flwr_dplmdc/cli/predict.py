@@ -4,18 +4,23 @@ from typing import Annotated
 
 from typer import Option
 
-from flwr_dplmdc.cli.arguments import AllowUnlike, CsvOut, DataFile, ModelFile
+from flwr_dplmdc.cli.arguments import AllowUnlike, CsvOut, DataFile, IdColumn, ModelFile
 from flwr_dplmdc.cli.terminal import csv_destination, tell_notes
 
 
 def predict(
     model_file: ModelFile,
     file: DataFile,
-    id_column: Annotated[
-        str | None, Option("--id", metavar="NAME", help="Copy this column to the answers.")
-    ] = None,
+    id_column: IdColumn = None,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Add every class's probability.")
+    ] = False,
+    sets: Annotated[
+        float | None,
+        Option(metavar="0.9", help="Add sets of classes that hold the true one this often."),
+    ] = None,
+    reasons: Annotated[
+        bool, Option("--reasons", help="Add the columns that speak most for each answer.")
     ] = False,
     allow_unlike: AllowUnlike = False,
     out: CsvOut = None,
@@ -31,5 +36,5 @@ def predict(
     model = load_model(model_file)
     watch, rows = model.watching(allow_unlike), read_rows(file, model)
     with csv_destination(out) as destination:
-        stream_predictions(model, rows, destination, watch, id_column, probabilities)
+        stream_predictions(model, rows, destination, watch, id_column, probabilities, sets, reasons)
     tell_notes(f"{file}: {note}" for note in watch.notes)

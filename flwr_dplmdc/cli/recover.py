@@ -11,7 +11,8 @@ def recover(
     """Resolve a table's ambiguous and blank labels, as CSV.
 
     The table comes back with the same rows in the same order, and with `LABEL_recovered` and
-    `LABEL_confidence` beside each label column.
+    `LABEL_confidence` beside each label column. How many rows each class is expected to have goes
+    to stderr: use that, since counting the recovered classes favours the common ones.
     """
     from flwr_dplmdc.cli.inputs import read_rows
     from flwr_dplmdc.model import load_model
@@ -20,12 +21,17 @@ def recover(
     model = load_model(model_file)
     watch = model.watching(allow_unlike)
     with csv_destination(out) as destination:
-        cells = stream_recovered(model, read_rows(file, model), destination, watch)
+        tally = stream_recovered(model, read_rows(file, model), destination, watch)
     tell_notes(f"{file}: {note}" for note in watch.notes)
+    cells = tally.cells
     tell(
         f"Resolved {cells['ambiguous']:,} ambiguous and {cells['blank']:,} blank label cells, "
         f"and kept {counted(cells['exact'], 'exact one')}."
     )
+    parts = model.predictor.columns.split(tally.expected_counts)
+    for label, counts in zip(model.schema.labels, parts, strict=True):
+        pairs = [f"{name} {count:,.1f}" for name, count in zip(label.classes, counts, strict=True)]
+        tell(f"Expected counts of {label.name}: {', '.join(pairs)}")
     if cells["unknown"]:
         tell(
             f"Note: {counted(cells['unknown'], 'cell')} named a class that the model does not "

@@ -1,6 +1,6 @@
 """What the estimators share: everything that a fitted model can answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,14 @@ class CandidateClassifier(ClassifierMixin, BaseEstimator):
         """Return a (rows, classes) array a column, ordered as ``classes_``; one for a 1-D ``y``."""
         return self._model().predict_proba(X, allow_unlike=self.allow_unlike)
 
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """Return booleans shaped like ``predict_proba``'s: sets of that ``coverage``."""
+        return self._model().predict_set(X, coverage, allow_unlike=self.allow_unlike)
+
+    def review(self, X: Any, y: Any) -> Any:
+        """Return a DataFrame of the label cells in the order worth checking."""
+        return self._model().review(X, y, allow_unlike=self.allow_unlike)
+
     def recover(self, X: Any, y: Any) -> np.ndarray:
         """Like ``predict``, but within each cell's candidates. Exact cells stay as they are."""
         return self._model().recover(X, y, allow_unlike=self.allow_unlike)
@@ -76,12 +84,16 @@ class CandidateClassifier(ClassifierMixin, BaseEstimator):
             )
         return table_from_arrays(X, y)
 
-    def _keep(self, model: Model, table: Table, y: Any) -> None:
+    def _keep(
+        self, model: Model, table: Table, y: Any, importances: Sequence[Mapping[str, float]]
+    ) -> None:
         """Set ``model_`` and the attributes that scikit-learn expects of a fitted classifier."""
         self.model_ = replace(model, single_output=is_single_output(y))
         self.classes_ = self.model_.classes_
         names = [name for name in table.names if name not in table.marked_labels]
         self.n_features_in_ = len(names)
+        shares = [[own.get(name, 0.0) for name in names] for own in importances]
+        self.feature_importances_ = np.array(shares)
         if table.unnamed_features:
             self.__dict__.pop("feature_names_in_", None)
         else:

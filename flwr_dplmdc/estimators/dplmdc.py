@@ -19,6 +19,7 @@ from flwr_dplmdc.federation.engines.local import run_local_study
 from flwr_dplmdc.federation.methods import DEFAULT_METHOD
 from flwr_dplmdc.federation.rules import Rules
 from flwr_dplmdc.federation.settings import StudySettings
+from flwr_dplmdc.learning.unseen import UnseenScores
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.tables.arrays import with_groups
 from flwr_dplmdc.tables.reading import is_single_output
@@ -56,6 +57,8 @@ class DPLMDCClassifier(CandidateClassifier):
     allow_unlike : whether to answer even if a whole column is unlike the training rows'.
     feature_map, scaling, penalty, map_size, bandwidth, label_correlation, coupling,
     joint_decoding, trees : the settings of ``method="likelihood"``. None leaves one to the learner.
+    class_weight : "balanced" predicts as if all classes were equally common. The probabilities
+        stay as they are.
     gamma_a, gamma_b, gamma_c, gamma_d, gamma_e, n_anchors, n_fourier, bandwidth, anchor_rank,
     subspace_size : the settings of ``method="paper"``. None takes the method's default.
 
@@ -64,6 +67,7 @@ class DPLMDCClassifier(CandidateClassifier):
     model_ : the model for a site that took no part, which answers ``predict``.
     site_models_ : each site's own model, adapted to it, by the site's name.
     classes_ : a list with each label column's classes; one array for a 1-D ``y``.
+    feature_importances_ : (label columns, features), each feature's share in a column's answers.
     n_rounds_ : every exchange with the sites, in all phases.
     summary_ : the settings chosen, the held-out scores and the record of every round.
     """
@@ -88,6 +92,7 @@ class DPLMDCClassifier(CandidateClassifier):
         coupling: bool | None = None,
         joint_decoding: bool | None = None,
         trees: bool | None = None,
+        class_weight: str | None = None,
         gamma_a: float | None = None,
         gamma_b: float | None = None,
         gamma_c: float | None = None,
@@ -115,6 +120,7 @@ class DPLMDCClassifier(CandidateClassifier):
         self.coupling = coupling
         self.joint_decoding = joint_decoding
         self.trees = trees
+        self.class_weight = class_weight
         self.gamma_a = gamma_a
         self.gamma_b = gamma_b
         self.gamma_c = gamma_c
@@ -161,7 +167,7 @@ class DPLMDCClassifier(CandidateClassifier):
             ),
             observer=(lambda t, models: observer(t, as_given(models))) if observer else None,
         )
-        self._keep(result.model, table, y)
+        self._keep(result.model, table, y, [c.importances for c in result.summary.columns])
         self.site_models_ = as_given(result.site_models)
         self.summary_ = result.summary
         self.n_rounds_ = result.summary.n_rounds
@@ -175,6 +181,16 @@ class DPLMDCClassifier(CandidateClassifier):
                 stacklevel=2,
             )
         return self
+
+    def review(self, X: Any, y: Any) -> Any:
+        """Return a DataFrame of the label cells in the order worth checking.
+
+        A training row is judged by its own site's held-out scores, where there are any.
+        """
+        model = self._model()
+        kept = [own.unseen for own in self.site_models_.values() if own.unseen]
+        model = replace(model, unseen=UnseenScores.join(kept) if kept else None)
+        return model.review(X, y, allow_unlike=self.allow_unlike)
 
     def _study_settings(self, is_pooled: bool) -> StudySettings:
         for name in ("min_rows", "min_count"):

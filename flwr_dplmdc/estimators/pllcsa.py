@@ -7,10 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.estimators.base import CandidateClassifier, schema_options
+from flwr_dplmdc.learning.attribution import STUDY_SWAPS, importances, swap_sums
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.pllcsa.fit import fit_pllcsa
 from flwr_dplmdc.learning.pllcsa.settings import PLLCSASettings
@@ -87,14 +89,20 @@ class PLLCSAClassifier(CandidateClassifier):
         check = check_tables({"pooled": table}, options, min_rows=1, min_count=1)
         check.raise_problems()
         schema = _without_lone_categories(table, check.schema, options)
+        features = encode_features(table, schema)
         predictor = fit_pllcsa(
-            encode_features(table, schema),
+            features,
             encode_labels(table, schema).candidates,
             Columns(schema.class_counts),
             settings,
             check_random_state(self.random_state),
         )
-        self._keep(Model(schema, predictor, about={"method": "pl-lcsa"}), table, y)
+        model = Model(schema, predictor, about={"method": "pl-lcsa"})
+        rng, owners = np.random.default_rng(0), np.array(schema.owners)
+        shares = importances(swap_sums(predictor, features, owners, STUDY_SWAPS, rng))
+        self._keep(
+            model, table, y, [dict(zip(schema.feature_names, own, strict=True)) for own in shares]
+        )
         for note in check.notes:
             warnings.warn(note, UserWarning, stacklevel=2)
         return self

@@ -126,6 +126,7 @@ SKETCHES = Release(
 # Its settings are those of the method's last learning task.
 FINISH_RELEASES = (
     Release(("weights_*", "intercept", "coupling"), To.TOTAL, "its final weights", BLURRED),
+    Release(("swaps",), To.TOTAL, "how far each feature moves the shared model's answers", BLURRED),
     SKETCHES,
 )
 # No client runs for this. Its reply holds only the seeds that open the last total.

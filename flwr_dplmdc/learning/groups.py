@@ -58,7 +58,7 @@ def find_groups(
     histogram: np.ndarray,
 ) -> Groups:
     """Join the rows by their identifiers, and unless those are given, copies and twins too."""
-    n_rows, content = len(features), _content_keys(features)
+    n_rows, content = len(features), content_keys(features)
     keys = scramble(np.arange(n_rows, dtype=np.uint64) + content.sum()) | _UNNAMED
     links: list[np.ndarray] = []
     for own in sorted(identifiers.hashes, key=lambda own: -len(np.unique(own))):
@@ -100,7 +100,7 @@ def scramble(words: np.ndarray) -> np.ndarray:
     return words ^ (words >> 31)
 
 
-def _content_keys(features: np.ndarray) -> np.ndarray:
+def content_keys(features: np.ndarray) -> np.ndarray:
     factors: np.ndarray = scramble(
         np.arange(1, features.shape[1] + 1, dtype=np.uint64)
     ) | np.uint64(1)

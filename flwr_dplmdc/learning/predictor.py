@@ -38,6 +38,7 @@ class Predictor:
     joint: bool = False
     base: "Predictor | None" = None
     trees: Trees | None = None
+    class_weights: np.ndarray | None = None  # (all classes,), on the probabilities in `decode`
 
     @property
     def n_inputs(self) -> int:
@@ -55,7 +56,13 @@ class Predictor:
 
     def on_top_of(self, base: "Predictor") -> Self:
         beneath = replace(base, coupling=None, joint=False)
-        return replace(self, coupling=base.coupling, joint=base.joint, base=beneath)
+        return replace(
+            self,
+            coupling=base.coupling,
+            joint=base.joint,
+            base=beneath,
+            class_weights=base.class_weights,
+        )
 
     def scores(self, features: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         scores: np.ndarray = np.tile(self.intercept.astype(dtype), (len(features), 1))
@@ -75,7 +82,15 @@ class Predictor:
     ) -> np.ndarray:
         """Return (rows, all classes), with nothing outside the ``candidates`` if they are given."""
         # In float32, the seventh digit would depend on which rows are scored together.
-        scores = self._restrict(self.scores(features, np.float64), candidates)
+        return self.linked(self.scores(features, np.float64), candidates)
+
+    def rough_probabilities(self, features: np.ndarray) -> np.ndarray:
+        """Return probabilities that are right to about five digits, twice as fast."""
+        return self.linked(self.scores(features))
+
+    def linked(self, scores: np.ndarray, candidates: np.ndarray | None = None) -> np.ndarray:
+        """Turn scores into probabilities."""
+        scores = self._restrict(scores, candidates)
         if self.link == "softmax":
             return self.columns.softmax(scores)
         return np.hstack([project_onto_simplex(part) for part in self.columns.split(scores)])
@@ -85,7 +100,13 @@ class Predictor:
         scores = self._restrict(self.scores(features), candidates)
         return self.decode(scores) if candidates is None else self.columns.argmax(scores)
 
+    def balanced(self, class_shares: np.ndarray) -> Self:
+        """Return the predictor that names each class as if all were equally common."""
+        return replace(self, class_weights=1 / np.maximum(class_shares, 1e-6))
+
     def decode(self, scores: np.ndarray) -> np.ndarray:
+        if self.class_weights is not None:
+            scores = scores + np.log(self.class_weights)
         if self.joint and self.coupling is not None:
             return decode_jointly(scores, self.coupling, self.columns)
         return self.columns.argmax(scores)
@@ -94,7 +115,7 @@ class Predictor:
         if candidates is None:
             return scores
         if self.coupling is not None:
-            scores += residual(scores, candidates, self.columns) @ self.coupling
+            scores = scores + residual(scores, candidates, self.columns) @ self.coupling
         return np.where(candidates, scores, -np.inf)
 
     def learnt(self) -> dict[str, np.ndarray]:
@@ -111,6 +132,8 @@ class Predictor:
         }
         if self.coupling is not None:
             arrays["joint"] = np.array(self.joint)
+        if self.class_weights is not None:
+            arrays["class_weights"] = self.class_weights
         for prefix, part in ((BASE, self.base), (TREES, self.trees)):
             if part:
                 arrays |= {prefix + name: own for name, own in part.to_arrays().items()}
@@ -134,4 +157,5 @@ class Predictor:
             bool(arrays.get("joint", False)),
             cls.from_arrays(beneath) if beneath else None,
             Trees.from_arrays(trees) if trees else None,
+            arrays.get("class_weights"),
         )

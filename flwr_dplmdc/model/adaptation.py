@@ -9,6 +9,7 @@ from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.learning.groups import Identifiers
 from flwr_dplmdc.learning.likelihood.adaptation import LocalPart
 from flwr_dplmdc.learning.likelihood.alone import Training
+from flwr_dplmdc.learning.likelihood.diagnostics import site_extras
 from flwr_dplmdc.learning.likelihood.held_out import scored_rows
 from flwr_dplmdc.learning.likelihood.quality import Tested, compare, held_out_scores
 from flwr_dplmdc.learning.predictor import Predictor
@@ -66,14 +67,16 @@ def adapt_model(model: Model, table: Table, group: str = "", ignore: tuple[str, 
     base, groups = _with_logits(model.predictor), rows.on_their_own(schema.n_encoded).groups
     places = scored_rows(groups, columns.n_classes, Training.seed)
     rows, groups = rows.take(places), groups.take(places)
-    shared = Tested.untuned(base, base.scores(rows.features[:, : base.n_inputs]).T)
-    about = dict(model.about)
+    inputs = rows.features[:, : base.n_inputs]
+    shared = Tested.untuned(base, base.scores(inputs).T)
+    about = {key: value for key, value in model.about.items() if key != "review"}
     # Only a study's own model has them: an adapted one has its offsets already.
     variances = np.array(about.pop("site_variances", np.zeros(len(columns))))
     adapted = LocalPart(rows, groups, Training()).fit(shared, variances)
+    adapted = adapted if base.class_weights is None else adapted.balanced()
     own = wider if adapted.predictor.n_inputs > schema.n_encoded else schema
     scores = held_out_scores(compare(adapted, shared, rows.candidates, groups))
-    model = Model(own, adapted.predictor, model.single_output, about)
+    model = Model(own, adapted.predictor, model.single_output, about, *site_extras(adapted, rows))
     return model.accepting(table).compared("unadapted", scores)
 
 

@@ -1,6 +1,7 @@
 """CSV that a spreadsheet shows as text, built a column at a time for speed."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -32,8 +33,22 @@ def text_cells(values: Any) -> pa.Array:
 
 
 def number_cells(values: np.ndarray, digits: int, decimal: str = ".") -> pa.Array:
-    """Return rounded numbers as CSV fields, with NaN as an empty one."""
-    fields = pa.array(values.round(digits), from_pandas=True).cast(pa.string()).fill_null("")
+    """Return rounded probabilities as CSV fields, with NaN as an empty one."""
+    # Looking them up is several times quicker than formatting each.
+    steps = np.rint(values * np.float64(10**digits))
+    places = np.where(np.isnan(steps), 10**digits + 1, steps).astype(np.int32)
+    if len(values) * 100 < 10**digits:
+        return _formatted(steps / 10**digits, decimal)
+    return _every_probability(digits, decimal).take(places)
+
+
+@cache
+def _every_probability(digits: int, decimal: str) -> pa.Array:
+    return _formatted(np.append(np.arange(10**digits + 1) / 10**digits, np.nan), decimal)
+
+
+def _formatted(values: np.ndarray, decimal: str) -> pa.Array:
+    fields = pa.array(values, from_pandas=True).cast(pa.string()).fill_null("")
     return fields if decimal == "." else pc.replace_substring(fields, ".", decimal)
 
 

@@ -10,22 +10,30 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
+from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.learning.chunks import CHUNK_ROWS, sample_rows
 from flwr_dplmdc.learning.features import Activation, View
 from flwr_dplmdc.learning.predictor import Link, Predictor
+from flwr_dplmdc.learning.sets import THRESHOLDS, prediction_set
+from flwr_dplmdc.learning.unseen import UnseenScores
 from flwr_dplmdc.model.file import read_model_file, reporting_damage, write_model_file
 from flwr_dplmdc.summary import HeldOutScore
 from flwr_dplmdc.tables.schema.definition import Schema
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from flwr_dplmdc.model.unlike import UnlikeRows
     from flwr_dplmdc.tables.encoding import Labels
     from flwr_dplmdc.tables.table import Table
+
+REVIEWED_IN_REPORT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +43,8 @@ class Recovery:
     classes: list[np.ndarray]  # a (rows,) array for each label column
     confidence: np.ndarray  # (rows, label columns)
     given: Labels
+    # Each column's summed probabilities. A count of `classes` would favour the common ones.
+    expected_counts: list[np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +59,8 @@ class Model:
     predictor: Predictor = field(repr=False)
     single_output: bool = False
     about: dict[str, Any] = field(default_factory=dict)
+    coverage: np.ndarray | None = field(default=None, repr=False)  # curves for prediction sets
+    unseen: UnseenScores | None = field(default=None, repr=False)  # only in a site's own model
 
     @property
     def label_names(self) -> list[str]:
@@ -99,6 +111,42 @@ class Model:
         parts = self.predictor.columns.split(self.predictor.probabilities(features))
         return parts[0] if self.single_output else parts
 
+    def predict_set(self, X: Any, coverage: float = 0.9, *, allow_unlike: bool = False) -> Any:
+        """Return booleans shaped like ``predict_proba``'s: sets of classes, never empty, that hold
+        the true class in this share of rows."""
+        features = self._watched(_as_table(X), allow_unlike)
+        sets = self.sets_of(self.predictor.probabilities(features), coverage)
+        return sets[0] if self.single_output else sets
+
+    def sets_of(self, probabilities: np.ndarray, coverage: float) -> list[np.ndarray]:
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise InputError(f"The coverage lies between 0 and 1, as 0.9 does, not at {coverage}.")
+        parts = self.predictor.columns.split(probabilities)
+        curves = [None] * len(parts) if self.coverage is None else self.coverage
+        return [prediction_set(*pair, coverage) for pair in zip(parts, curves, strict=True)]
+
+    def review(self, X: Any, Y: Any = None, *, allow_unlike: bool = False) -> pd.DataFrame:
+        """Return the label cells in the order worth checking, each with the reason."""
+        from flwr_dplmdc.model.review import review_cells
+        from flwr_dplmdc.tables.encoding import with_ticked_labels
+
+        table = with_ticked_labels(_as_table(X, Y), self.schema)
+        return review_cells(self, [table], self.watching(allow_unlike))
+
+    def with_review(self, table: Table) -> Model:
+        """Record the top of the review list, for the site's report."""
+        top = self.review(table, allow_unlike=True)[:REVIEWED_IN_REPORT]
+        top[["label", "suggestion"]] = top[["label", "suggestion"]].astype("string").fillna("")
+        return replace(
+            self, about=self.about | {"review": json.loads(top.to_json(orient="records"))}
+        )
+
+    def explain(self, X: Any, *, allow_unlike: bool = False) -> pd.DataFrame:
+        """Return (label columns, features): each feature's share in the answers for these rows."""
+        from flwr_dplmdc.model.explanation import explain_rows
+
+        return explain_rows(self, [_as_table(X)], self.watching(allow_unlike))
+
     def recover(self, X: Any, Y: Any = None, *, allow_unlike: bool = False) -> np.ndarray:
         """Like ``predict``, but within each cell's candidates. A ``Table`` holds its own ``Y``.
 
@@ -109,15 +157,17 @@ class Model:
     def recovery(self, X: Any, Y: Any = None, *, allow_unlike: bool = False) -> Recovery:
         """Like ``recover``, with each answer's probability among its cell's candidates."""
         table = _as_table(X, Y)
-        return self.recovery_of(table, self._watched(table, allow_unlike))
+        return self.recovery_of(
+            table, self.predictor.scores(self._watched(table, allow_unlike), np.float64)
+        )
 
-    def recovery_of(self, table: Table, features: np.ndarray) -> Recovery:
-        """Like ``recovery``, for a table whose features are encoded already."""
+    def recovery_of(self, table: Table, scores: np.ndarray) -> Recovery:
+        """Like ``recovery``, for a table whose rows are scored already."""
         from flwr_dplmdc.tables.encoding import encode_labels, label_columns, with_ticked_labels
 
         table = with_ticked_labels(table, self.schema)
         given = encode_labels(table, self.schema)
-        probabilities = self.predictor.probabilities(features, given.candidates)
+        probabilities = self.predictor.linked(scores, given.candidates)
         chosen = self.predictor.columns.argmax(probabilities)
         confidence = self.at_classes(probabilities, chosen)
         confidence[given.unannounced] = np.nan
@@ -126,7 +176,9 @@ class Model:
             if given.unannounced[:, q].any():
                 typed = table.frame[name].to_numpy(object)
                 classes[q] = np.where(given.unannounced[:, q], typed, classes[q])
-        return Recovery(classes, confidence, given)
+        columns = self.predictor.columns
+        expected = probabilities.sum(0, float, where=~given.unannounced[:, columns.owner])
+        return Recovery(classes, confidence, given, columns.split(expected))
 
     def adapt(self, X: Any, Y: Any = None, groups: Any = None) -> Model:
         """Return a new model: this one, and a local part fitted to these rows.
@@ -162,7 +214,12 @@ class Model:
             "single_output": self.single_output,
             "about": self.about,
         }
-        write_model_file(path, manifest, self.predictor.to_arrays())
+        arrays = self.predictor.to_arrays()
+        if self.coverage is not None:
+            arrays["coverage"] = self.coverage
+        if self.unseen:
+            arrays |= {"unseen_keys": self.unseen.keys, "unseen_scores": self.unseen.scores}
+        write_model_file(path, manifest, arrays)
 
     def _watched(self, table: Table, allow_unlike: bool) -> np.ndarray:
         watch = self.watching(allow_unlike)
@@ -188,7 +245,13 @@ def load_model(path: str | Path) -> Model:
         schema = Schema.from_json(json.dumps(manifest["schema"]))
         predictor = Predictor.from_arrays(arrays)
         _require_match(schema, predictor, schema.n_encoded)
-        return Model(schema, predictor, bool(manifest["single_output"]), dict(manifest["about"]))
+        about, coverage, unseen = dict(manifest["about"]), arrays.get("coverage"), None
+        if coverage is not None:
+            coverage = coverage.reshape(len(schema.labels), len(THRESHOLDS))
+        if (keys := arrays.get("unseen_keys")) is not None:
+            scores = arrays["unseen_scores"].reshape(len(keys), predictor.columns.n_classes)
+            unseen = UnseenScores(keys, scores)
+        return Model(schema, predictor, bool(manifest["single_output"]), about, coverage, unseen)
 
 
 def _require_match(schema: Schema, predictor: Predictor, n_inputs: int) -> None:
@@ -206,6 +269,8 @@ def _require_match(schema: Schema, predictor: Predictor, n_inputs: int) -> None:
     shapes.append((tuple(levels), tuple(schema.levels[:n_inputs])))
     if predictor.scaling.span is not None:
         shapes.append((predictor.scaling.span.shape, (2, n_inputs)))
+    if predictor.class_weights is not None:
+        shapes.append((predictor.class_weights.shape, (n_classes,)))
     if predictor.coupling is not None:
         shapes.append((predictor.coupling.shape, (n_classes, n_classes)))
     known = predictor.link in get_args(Link)

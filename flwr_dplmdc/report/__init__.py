@@ -1,4 +1,4 @@
-"""report.html: a study's quality, sites, network, curves, settings and traffic in one file."""
+"""report.html: what a study found, and then how it ran, in one file."""
 
 from flwr_dplmdc.report.page import write_report
 

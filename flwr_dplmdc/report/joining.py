@@ -1,8 +1,9 @@
-"""Whether joining helped a site. It is in the site's own output alone."""
+"""Whether joining helped a site, and what it should check. Only the site's output has these."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element
 
+from flwr_dplmdc.model import Model
 from flwr_dplmdc.report.markup import section, table
 from flwr_dplmdc.report.quality import badge, gain_interval, judged
 from flwr_dplmdc.summary import HeldOutScore
@@ -33,7 +34,26 @@ def comparison_rows(scores: Mapping[str, HeldOutScore]) -> list[list[str]]:
     ]
 
 
-def joining_section(scores: Mapping[str, HeldOutScore]) -> Element:
+def site_sections(own: Model) -> Iterator[Element]:
+    if scores := own.beside("alone"):
+        yield _joining_section(scores)
+    if cells := own.about.get("review"):
+        yield section(
+            "Which labels should be checked first?",
+            "The top of this site's review list, which dplmdc review gives in full. Exact labels "
+            "that the model finds unlikely come before the cells that it is least sure of.",
+            table(["Row", "Column", "Label", "Reason", "Suggestion"], map(_review_row, cells)),
+        )
+
+
+def _review_row(cell: dict) -> list[str]:
+    chance = cell["label_probability"]
+    reason = cell["reason"] + ("" if chance is None else f" ({percent(chance)})")
+    suggestion = f"{cell['suggestion']} ({percent(cell['confidence'])})"
+    return [str(cell["row"]), cell["column"], cell["label"], reason, suggestion]
+
+
+def _joining_section(scores: Mapping[str, HeldOutScore]) -> Element:
     return section(
         "Did joining help this site?",
         f"This site's model, beside one trained on its rows alone. {MEANING}",

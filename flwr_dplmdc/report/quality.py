@@ -6,6 +6,7 @@ from flwr_dplmdc.report.markup import Content, legend, section, table, tag
 from flwr_dplmdc.summary import ColumnSummary, HeldOutScore, StudySummary
 from flwr_dplmdc.text import counted, listed, percent
 
+TITLE = "Can each column be trusted?"
 ABOVE_FLOOR = "above the floor"
 FEWEST_GROUPS = 10
 NEGLIGIBLE_GAIN, NOTABLE_GAP = 0.001, 0.005
@@ -78,7 +79,7 @@ def headline(summary: StudySummary) -> str:
 
 def quality_section(summary: StudySummary) -> Element:
     if not has_scores(summary):
-        return section("Held-out quality", NO_SCORES.replace("`", ""))
+        return section(TITLE, NO_SCORES.replace("`", ""))
     headers = [
         "Label column",
         "Among the candidates",
@@ -87,10 +88,11 @@ def quality_section(summary: StudySummary) -> Element:
         "Verdict",
     ]
     return section(
-        "Held-out quality",
+        TITLE,
         "Each cell was scored by a copy of its site's own model that was not trained on its row, "
         f"nor on any other of its group. {FLOOR_MEANING} That allows for the tuning. "
-        f"An ambiguous cell is easier to hit than an exact one. {shared_model_note(summary)}",
+        "Each share has its 95% interval. An ambiguous cell is easier to hit than an exact one. "
+        f"{shared_model_note(summary)}",
         legend(exact="model", floor="floor"),
         table(headers, map(_row, summary.columns)),
     )
@@ -104,8 +106,8 @@ def _row(column: ColumnSummary) -> list[Content]:
         return [name, "-", "-", "-", mark]
     return [
         name,
-        _gauge(score.among_candidates, score.among_candidates_floor, score.cells),
-        _gauge(score.exact_accuracy, score.exact_accuracy_floor, score.exact_cells),
+        _gauge(score.among_candidates, score.among_candidates_floor, score.cells, score),
+        _gauge(score.exact_accuracy, score.exact_accuracy_floor, score.exact_cells, score),
         gain_interval(score),
         mark,
     ]
@@ -115,7 +117,7 @@ def badge(text: str, is_good: bool) -> Element:
     return tag("span", text, class_="badge good" if is_good else "badge warn")
 
 
-def _gauge(share: float | None, floor: float | None, cells: int) -> Content:
+def _gauge(share: float | None, floor: float | None, cells: int, score: HeldOutScore) -> Content:
     if share is None or floor is None:
         return "-"
     bar = tag(
@@ -125,4 +127,13 @@ def _gauge(share: float | None, floor: float | None, cells: int) -> Content:
         class_="bar",
     )
     detail = tag("small", f"floor {percent(floor)} · {counted(cells, 'cell')}")
-    return tag("div", tag("b", percent(share)), bar, detail)
+    low, high = _wilson(share, min(cells, score.groups or cells))
+    return tag("div", tag("b", percent(share)), f" ({low:.0%} to {high:.0%})", bar, detail)
+
+
+def _wilson(share: float, n_trials: int) -> tuple[float, float]:
+    """Return Wilson's 95% interval."""
+    prior = 1.96**2 / n_trials
+    centre = (share + prior / 2) / (1 + prior)
+    margin = (prior * max(share * (1 - share), 0) + prior**2 / 4) ** 0.5 / (1 + prior)
+    return max(centre - margin, 0), centre + margin

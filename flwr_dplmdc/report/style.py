@@ -60,6 +60,13 @@ tbody th { position: sticky; left: 0; z-index: 1; min-width: 130px; max-width: 2
 .legend i:not(.floor) { width: 11px; }
 .pair { display: flex; flex-wrap: wrap; gap: 0 32px; align-items: flex-start; }
 .pair > * { flex: 1 1 340px; min-width: 0; max-width: 620px; margin: 0; }
+.panels {
+  display: grid; gap: 0 32px; align-items: start;
+  grid-template-columns: repeat(auto-fill, minmax(min(300px, 100%), 1fr));
+}
+.compact { font-size: 14px; }
+.compact th, .compact td { padding: 5px 12px 5px 0; }
+.compact tbody th, .compact .bar { min-width: 70px; }
 svg { display: block; width: 100%; height: auto; }
 svg text { fill: var(--muted); font-size: 13px; }
 .grid { stroke: var(--line); }

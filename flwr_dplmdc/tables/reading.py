@@ -8,7 +8,7 @@ import numpy as np
 
 from flwr_dplmdc.tables.arrays import is_single_output, table_from_arrays
 from flwr_dplmdc.tables.encoding import feature_columns
-from flwr_dplmdc.tables.errors import TableError, file_error, listed, quoted
+from flwr_dplmdc.tables.errors import TableError, file_error
 from flwr_dplmdc.tables.formats.charset import PIN_HINT
 from flwr_dplmdc.tables.limits import MAX_LOADED_BYTES, MAX_STREAMED_BYTES
 from flwr_dplmdc.tables.parsing.cells import factorise
@@ -77,12 +77,7 @@ def read_chunks(path: str | Path, schema: Schema) -> Iterator[Table]:
 
 def split_sites(table: Table, column: str) -> dict[str, Table]:
     """Split a table by the site that a column names. That column is not used as a feature."""
-    found = table.find(column)
-    if found is None:
-        raise TableError(
-            f"{table.source} has no site column {quoted(column)}. "
-            f"Its columns are {listed(table.names)}."
-        )
+    found = str(table.require(column, "site").name)
     cells = factorise(table.frame[found])
     spellings: dict[str, str] = {}
     names = [

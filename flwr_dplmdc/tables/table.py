@@ -68,6 +68,15 @@ class Table:
         found = self.find(name)
         return None if found is None else self.frame[found]
 
+    def require(self, name: str, role: str) -> pd.Series:
+        """Return the column that the user has named for a ``role``, such as "id"."""
+        if (column := self.column(name)) is None:
+            raise TableError(
+                f"{self.source} has no {role} column {quoted(name)}. "
+                f"Its columns are {listed(self.names)}."
+            )
+        return column
+
     def take(self, rows: Sequence[int] | np.ndarray | slice) -> Self:
         """Return the rows at these positions, or under this mask."""
         frame = self.frame.iloc[rows].reset_index(drop=True)

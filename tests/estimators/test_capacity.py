@@ -133,7 +133,9 @@ def test_wide_categories_are_learnt_beside_numbers_in_memory_by_the_cell(tmp_pat
     model.save(tmp_path / "model.npz")
     loaded = load_model(tmp_path / "model.npz")
     np.testing.assert_array_equal(loaded.predict_proba(new), model.predict_proba(new))
-    unknown, blank = (loaded.predict_proba(new.assign(c2=cell), allow_unlike=True) for cell in ("other", None))
+    unknown, blank = (
+        loaded.predict_proba(new.assign(c2=cell), allow_unlike=True) for cell in ("other", None)
+    )
     np.testing.assert_array_equal(unknown, blank)
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from flwr_gossip.npz import Arrays, group
 
 from flwr_dplmdc.federation import protocol, tasks
@@ -17,6 +18,7 @@ from flwr_dplmdc.federation.methods import load_half
 from flwr_dplmdc.federation.methods.interface import Reply, SiteFit, own_weights
 from flwr_dplmdc.federation.protocol import Task
 from flwr_dplmdc.federation.sketch import sketch
+from flwr_dplmdc.learning.attribution import STUDY_SWAPS, swap_sums
 
 if TYPE_CHECKING:
     from flwr_dplmdc.model import Model
@@ -79,17 +81,23 @@ def _learn(
         work.site.observer(None, lambda: final)
     if work.folder:
         results.keep_results(work, final)
-    return {**fit.released, **sketch(weights)}
+    n_swaps, owners = (
+        -(-STUDY_SWAPS // int(work.supply(protocol.PREPARATION)["n_sites"])),
+        np.array(work.schema().owners),
+    )
+    shared, rng = learner.predictor(weights, settings), own.noise.generator("swaps")
+    swaps = swap_sums(shared, own.features, owners, n_swaps, rng)
+    return {**fit.released, **sketch(weights), "swaps": swaps}
 
 
 def _site_model(work: Workspace, fit: SiteFit, with_own_features: Schema) -> Model:
     from flwr_dplmdc.model import Model
 
     is_shared = fit.predictor.n_inputs == work.schema().n_encoded
-    model = Model(
-        work.schema() if is_shared else with_own_features, fit.predictor, about=work.header.about
-    )
-    return model.accepting(work.read()).compared("alone", fit.against_alone)
+    schema, table = work.schema() if is_shared else with_own_features, work.read()
+    model = Model(schema, fit.predictor, False, work.header.about, fit.coverage, fit.unseen)
+    model = model.accepting(table).compared("alone", fit.against_alone)
+    return model.with_review(table) if work.site.tries_alone else model
 
 
 def _model(work: Workspace, learner: Any, weights: Arrays, settings: object) -> Model:

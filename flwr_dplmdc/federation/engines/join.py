@@ -53,7 +53,7 @@ def join_study(
     def end(words: dict[str, str]) -> None:
         last_words.update(words)
         if "summary" in words and (folder / MODEL_FILE).exists():
-            _publish(folder, StudySummary.from_json(words["summary"]), out)
+            _publish(folder, StudySummary.from_json(words["summary"]), invite.site, out)
 
     try:
         with blas_limits(n_rows):
@@ -81,11 +81,11 @@ def fingerprint(keys: dict[str, str]) -> str:
     return "-".join(digits[4 * i : 4 * i + 4] for i in range(_FINGERPRINT_GROUPS))
 
 
-def _publish(folder: Path, summary: StudySummary, out: Path) -> None:
+def _publish(folder: Path, summary: StudySummary, site: str, out: Path) -> None:
     from flwr_dplmdc.model import load_model
     from flwr_dplmdc.report import write_report
 
-    write_report(summary, folder / "report.html", load_model(folder / MODEL_FILE).beside("alone"))
+    write_report(summary, folder / "report.html", site, load_model(folder / MODEL_FILE))
     shutil.rmtree(folder / STATE_FOLDER, ignore_errors=True)
     (folder / OWNER_FILE).unlink(missing_ok=True)
     require_unused(out)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from flwr_dplmdc.learning.columns import Columns
     from flwr_dplmdc.learning.predictor import Predictor
     from flwr_dplmdc.learning.scaling import Scaling
+    from flwr_dplmdc.learning.unseen import UnseenScores
     from flwr_dplmdc.summary import HeldOutScore
 
 # What a task returns: arrays, and any texts for the server. It leaves its arguments unchanged.
@@ -41,6 +42,8 @@ class SiteFit:
     released: Arrays
     # For each label column, the held-out score with training alone as its floor.
     against_alone: Sequence[HeldOutScore | None] = ()
+    coverage: np.ndarray | None = None  # each label column's curve, for prediction sets
+    unseen: UnseenScores | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +66,9 @@ class Fit:
     n_sites: int  # that have finished
     converged: bool
     settings: dict[str, Any]
+    swaps: np.ndarray  # the total of the sites' `swap_sums`
+    coverage: np.ndarray | None = None
+    diagnoses: Sequence[dict[str, list]] = ()
     chosen: Sequence[dict[str, Any]] = ()
     held_out: Sequence[HeldOutScore | None] = ()
     notes: Sequence[str] = ()

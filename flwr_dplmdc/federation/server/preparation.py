@@ -34,7 +34,7 @@ def prepare(network: Network, schema: Schema, greeting: tasks.Greeting) -> Prepa
         protocol.SCHEMA, {n: np.frombuffer(t.encode(), np.uint8) for n, t in texts.items()}
     )
     counts = network.total(tasks.COUNT, NoSettings())
-    supply = {name: counts[name] for name in ("unusual", "labelled")}
+    supply = {name: counts[name] for name in ("unusual", "labelled", "n_sites")}
     exchanges.supply(protocol.PREPARATION, supply)
 
     moments = network.total(tasks.MOMENTS, NoSettings())

@@ -23,13 +23,15 @@ class StudyResult:
 
 
 def write_results(result: StudyResult, out: str | Path) -> None:
-    """Write model.npz, any sites/NAME.npz, report.html and summary.json: all of them, or none."""
+    """Write model.npz, report.html, summary.json and any site's own two: all of them, or none."""
     from flwr_dplmdc.report import write_report
 
     with atomic_folder(out) as folder:
         result.model.save(folder / "model.npz")
         for site, stem in _file_stems(result.site_models).items():
             result.site_models[site].save(folder / "sites" / f"{stem}.npz")
+            own = folder / "reports" / f"{stem}.html"
+            write_report(result.summary, own, site, result.site_models[site])
         write_report(result.summary, folder / "report.html")
         (folder / SUMMARY_FILE).write_text(result.summary.to_json(), encoding="utf-8")
 

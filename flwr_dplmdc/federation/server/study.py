@@ -26,6 +26,7 @@ from flwr_dplmdc.federation.server.results import StudyResult
 from flwr_dplmdc.federation.server.strategy import Progress
 from flwr_dplmdc.federation.server.traffic import Traffic
 from flwr_dplmdc.federation.settings import StudySettings
+from flwr_dplmdc.learning.attribution import importances
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.model import Model
 from flwr_dplmdc.summary import CellCounts, ColumnSummary, SiteSummary, StudySummary
@@ -107,7 +108,8 @@ def _run(exchanges: Exchanges, settings: StudySettings, progress: Progress) -> S
         converged=bool(fit.converged),
         notes=[*_loss_notes(members, fit), *notes, *prepared.notes, *fit.notes],
     )
-    model = Model(schema, fit.predictor, about=exchanges.header.about | fit.about)
+    about = exchanges.header.about | fit.about
+    model = Model(schema, fit.predictor, about=about, coverage=fit.coverage)
     return StudyResult(model, summary, lost_sites=tuple(members.gone))
 
 
@@ -143,9 +145,18 @@ def _site_summary(site: str, profile: SiteProfile, traffic: Traffic) -> SiteSumm
 def _column_summaries(schema: Schema, fit: Fit) -> list[ColumnSummary]:
     chosen = fit.chosen or [{} for _ in schema.labels]
     held_out = fit.held_out or [None for _ in schema.labels]
+    diagnoses = fit.diagnoses or [{} for _ in schema.labels]
+    shares = importances(fit.swaps).round(4).tolist()
     return [
-        ColumnSummary(label.name, list(label.classes), settings, score)
-        for label, settings, score in zip(schema.labels, chosen, held_out, strict=True)
+        ColumnSummary(
+            label.name,
+            list(label.classes),
+            chosen[q],
+            held_out[q],
+            importances=dict(zip(schema.feature_names, shares[q], strict=True)),
+            **diagnoses[q],
+        )
+        for q, label in enumerate(schema.labels)
     ]
 
 

@@ -1,7 +1,7 @@
 """A finished model's held-out score beside a reference's, from sums that add up over sites."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -28,6 +28,12 @@ class Tested:
     logits: np.ndarray  # (all classes, rows)
     is_held: np.ndarray  # the rows of which that is true
     n_tuned: np.ndarray  # for each column, the numbers that were fitted to those rows' labels
+
+    def balanced(self) -> Self:
+        """Weigh the classes by how common the model finds them among these rows."""
+        scored = self.logits.T[self.is_held] if self.is_held.any() else self.logits.T
+        shares = self.predictor.columns.softmax(scored).mean(axis=0)
+        return replace(self, predictor=self.predictor.balanced(shares))
 
     @classmethod
     def untuned(cls, predictor: Predictor, logits: np.ndarray) -> Self:

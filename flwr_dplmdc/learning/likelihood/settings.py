@@ -29,6 +29,7 @@ class LikelihoodSettings:
     coupling: bool | None = None  # whether one column's label informs the others
     joint_decoding: bool | None = None
     trees: bool | None = None  # True tries them on however few cells
+    class_weight: str | None = None  # "balanced" predicts as if all classes were equally common
 
     def __post_init__(self) -> None:
         require_number(self, "penalty", least=1e-6, most=1e6)
@@ -43,6 +44,8 @@ class LikelihoodSettings:
         for name in ("coupling", "joint_decoding", "trees"):
             if not isinstance(value := getattr(self, name), bool | None):
                 raise InputError(f"{name} must be true or false, not {value!r}.")
+        if self.class_weight not in (None, "balanced"):
+            raise InputError(f"class_weight must be balanced or None, not {self.class_weight!r}.")
         if self.joint_decoding and self.coupling is False:
             raise InputError("joint_decoding needs the coupling, which is turned off.")
 

@@ -95,6 +95,17 @@ class Schema:
         return sum(feature.width for feature in self.features)
 
     @property
+    def feature_names(self) -> list[str]:
+        """The user's columns that the features come from."""
+        return list(dict.fromkeys(feature.name for feature in self.features))
+
+    @property
+    def owners(self) -> list[int]:
+        """For each input, its column's place among the ``feature_names``."""
+        place = {name: i for i, name in enumerate(self.feature_names)}
+        return [place[f.name] for f in self.features for _ in range(f.width)]
+
+    @property
     def levels(self) -> list[int]:
         """For each input, the number of categories if it is coded, and otherwise 0."""
         return [f.n_values * f.is_coded for f in self.features for _ in range(f.width)]

@@ -11,6 +11,7 @@ from flwr_dplmdc.federation.methods.likelihood import tasks
 from flwr_dplmdc.learning.likelihood import sums
 from flwr_dplmdc.learning.likelihood.boosting.questions import BINS, LEAVES, Question
 from flwr_dplmdc.learning.likelihood.design import Design
+from flwr_dplmdc.learning.likelihood.diagnostics import diagnose, held_out_coverage, site_extras
 from flwr_dplmdc.learning.likelihood.held_out import scored_rows
 from flwr_dplmdc.learning.likelihood.local_round import RoundConfig
 from flwr_dplmdc.learning.likelihood.newcomer import Calibration
@@ -85,15 +86,22 @@ class Learner:
             floor = part.fit_floor(floor, variances)
         elif config.n_sites > 1:
             own = learn_alone(whole.on_their_own(), training)
-        released = shared.predictor.learnt() | compare(scored, floor, local.candidates, groups)
         newcomer = Calibration(*map(np.array, config.calibration))
-        unadapted = replace(scored, logits=newcomer.logits(shared.logits, local.columns))
+        unadapted = replace(shared, logits=newcomer.logits(shared.logits, local.columns))
+        if training.settings.class_weight:
+            own, scored = own.balanced(), scored.balanced()
+            unadapted = replace(unadapted, predictor=shared.predictor.balanced(np.exp(shares)))
+        released = shared.predictor.learnt() | compare(scored, floor, local.candidates, groups)
+        released |= diagnose(scored, local.candidates)
         released["shared_hits"] = compare(unadapted, floor, local.candidates, groups)["hits"]
+        released["coverage"] = held_out_coverage(unadapted, local.candidates).round(1)
+        fit = SiteFit(own.predictor, released, (), *site_extras(own, local))
         if not (tries_alone and config.is_linked):
-            return SiteFit(own.predictor, released)
+            return fit
         alone = learn_alone(whole.on_their_own(groups=self._rows.groups), training)
+        alone = alone.balanced() if training.settings.class_weight else alone
         comparison = compare(own, alone, local.candidates, groups)
-        return SiteFit(own.predictor, released, held_out_scores(comparison))
+        return replace(fit, against_alone=held_out_scores(comparison))
 
     @property
     def _batches(self) -> list[Trees]:

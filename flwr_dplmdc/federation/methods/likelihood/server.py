@@ -14,12 +14,14 @@ from flwr_gossip.secure.fixed_point import FixedPoint
 from flwr_dplmdc.federation.methods.interface import Arrays, Fit, Problem, mean_predictor
 from flwr_dplmdc.federation.methods.likelihood import tasks
 from flwr_dplmdc.federation.protocol import NoSettings, Task
+from flwr_dplmdc.learning.likelihood.diagnostics import diagnoses
 from flwr_dplmdc.learning.likelihood.planning import Plan, Total, make_plan
 from flwr_dplmdc.learning.likelihood.quality import held_out_scores
 from flwr_dplmdc.learning.likelihood.schedule import Round, Schedule
 from flwr_dplmdc.learning.likelihood.settings import LikelihoodSettings
 from flwr_dplmdc.learning.likelihood.site_learner import boosted_predictor
 from flwr_dplmdc.learning.likelihood.tuner import Tuner
+from flwr_dplmdc.learning.sets import coverage_curves
 
 if TYPE_CHECKING:
     from flwr_dplmdc.federation.server.network import Network
@@ -69,8 +71,9 @@ def learn(network: Network, problem: Problem) -> Fit:
     mean_model = mean_predictor(boosted_predictor(design, zeros, ending, schedule.batches), total)
     trees = mean_model.trees.output if mean_model.trees else np.zeros(0, int)
     n_trees = np.bincount(design.columns.owner[trees], minlength=len(design.columns))
+    predictor = tuner.newcomer.applied(mean_model)
     return Fit(
-        tuner.newcomer.applied(mean_model),
+        predictor.balanced(tuner.class_shares) if settings.class_weight else predictor,
         int(total["n_sites"]),
         converged=tuner.has_settled(),
         settings={
@@ -80,6 +83,9 @@ def learn(network: Network, problem: Problem) -> Fit:
             "coupling": tuner.is_coupled,
             "joint_decoding": tuner.is_joint,
         },
+        swaps=total["swaps"],
+        coverage=coverage_curves(total["coverage"]),
+        diagnoses=diagnoses(total, len(design.columns)),
         chosen=[
             _chosen(tuner, q, strength) | {"trees": int(n_trees[q])}
             for q, strength in enumerate(plan.correlation_strengths)

@@ -123,6 +123,11 @@ FINISH = Task(
             To.TOTAL,
             "losses and right answers on held-out cells, of its own model and the shared one",
         ),
+        Release(
+            ("confusion_*", "calibration_*", "coverage"),
+            To.TOTAL,
+            "its held-out cells, counted by true and predicted class and by their probabilities",
+        ),
     ),
 )
 TASKS = (DESCRIBE, MEASURE_MAPS, IMPROVE, IMPROVE_AND_GROW, GROW, AVERAGE, FINISH)

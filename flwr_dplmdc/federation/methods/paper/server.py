@@ -123,6 +123,7 @@ def learn(network: Network, problem: Problem) -> Fit:
         int(total["n_sites"]),
         converged=bool(is_agreed and is_settled),
         settings=asdict(settings),
+        swaps=total["swaps"],
     )
 
 
