@@ -82,10 +82,10 @@ def quality_section(summary: StudySummary) -> Element:
         return section(TITLE, NO_SCORES.replace("`", ""))
     headers = [
         "Label column",
+        "Verdict",
         "Among the candidates",
         "Right on exact cells",
         "Loss saved",
-        "Verdict",
     ]
     return section(
         TITLE,
@@ -103,13 +103,13 @@ def _row(column: ColumnSummary) -> list[Content]:
     name = tag("div", column.name, tag("small", listed(column.classes, 6)))
     mark = badge(verdict(score), verdict(score) == ABOVE_FLOOR)
     if score is None:
-        return [name, "-", "-", "-", mark]
+        return [name, mark, "-", "-", "-"]
     return [
         name,
+        mark,
         _gauge(score.among_candidates, score.among_candidates_floor, score.cells, score),
         _gauge(score.exact_accuracy, score.exact_accuracy_floor, score.exact_cells, score),
         gain_interval(score),
-        mark,
     ]
 
 

@@ -66,7 +66,8 @@ tbody th { position: sticky; left: 0; z-index: 1; min-width: 130px; max-width: 2
 }
 .compact { font-size: 14px; }
 .compact th, .compact td { padding: 5px 12px 5px 0; }
-.compact tbody th, .compact .bar { min-width: 70px; }
+.compact tbody th { min-width: 105px; }
+.compact .bar { min-width: 70px; }
 svg { display: block; width: 100%; height: auto; }
 svg text { fill: var(--muted); font-size: 13px; }
 .grid { stroke: var(--line); }

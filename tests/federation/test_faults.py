@@ -165,7 +165,7 @@ def test_repeated_and_stale_requests_do_no_harm(study, unbroken):
     assert_same_models(study.run(echo), unbroken)
 
 
-@paper_is_slow
+@pytest.mark.slow
 def test_a_site_that_never_returns(tmp_path, method, unbroken, key_steps):
     # The steps before a method's own are the same under both.
     first = 0 if method == "likelihood" else key_steps.index(("centre", 0))

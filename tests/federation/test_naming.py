@@ -119,9 +119,10 @@ def test_many_shared_categories_are_all_named_though_they_overflow_the_first_tab
     assert asked.count("vote") == asked.count("announce") == 6
 
 
-def test_sites_that_spell_their_classes_differently_are_pointed_out(tmp_path):
+def test_sites_that_spell_their_classes_differently_stop_the_study(tmp_path):
     frames = [frame(10, y=["yes", "no"] * 5)] * 2 + [frame(10, y=[1, 0] * 5)] * 2
-    assert 'no class in common: "0", "1"; "no", "yes"' in named(tmp_path, frames)["notes"]
+    with pytest.raises(StudyError, match=r"'s02' .* column \"y\" has no class in common"):
+        named(tmp_path, frames)
 
 
 def test_a_site_without_labels_names_only_columns_that_the_others_have(tmp_path):

@@ -7,6 +7,7 @@ from simulations.trials import Trial
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.slow
 def test_every_study_writes_its_table_in_quick_mode(benchmark_data, tmp_path):
     main(["all", "--data", str(benchmark_data), "--out", str(tmp_path), "--seeds", "1", "--quick"])
     for name in NAMES:

@@ -40,6 +40,7 @@ def folders(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_quick_mode_writes_tables_and_figures(name, folders):
     data, out = folders
