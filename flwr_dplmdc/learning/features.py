@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, cast
 
 import numpy as np
@@ -30,16 +31,25 @@ class FeatureMap:
     def size(self) -> int:
         return self.projection.shape[1]
 
+    @cached_property
+    def _affine(self) -> np.ndarray:
+        if self.activation != "gaussian":
+            return np.vstack([self.projection, self.offset])
+        lengths = self.offset @ np.square(self.projection)
+        return np.vstack(
+            [2 * self.offset[:, None] * self.projection, -np.ones_like(lengths), -lengths]
+        )
+
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         if self.activation == "none":
             return inputs
+        # The constant terms are part of the product, which saves a pass over the larger array.
+        ones = np.ones((len(inputs), 1), inputs.dtype)
         if self.activation == "gaussian":
-            values = (2 * self.offset * inputs) @ self.projection
-            values -= (np.square(inputs) @ self.offset)[:, None]
-            values -= self.offset @ np.square(self.projection)
+            lengths = (np.square(inputs) @ self.offset)[:, None]
+            values = np.hstack([inputs, lengths, ones]) @ self._affine
             return np.exp(values, out=values)
-        values = inputs @ self.projection
-        values += self.offset
+        values = np.hstack([inputs, ones]) @ self._affine
         if self.activation == "identity":
             return values
         return (np.cos if self.activation == "cos" else np.tanh)(values, out=values)
@@ -73,11 +83,15 @@ def apply_maps(
     maps: Sequence[FeatureMap], scaling: Scaling, features: np.ndarray, dtype: type = np.float32
 ) -> list[np.ndarray]:
     """Return each map's (rows, size) values at the unscaled ``features``."""
-    in_use = {each.view for each in maps}
-    views: dict[View, np.ndarray] = {
-        view: scale(view, scaling, features).astype(dtype, copy=False) for view in in_use
-    }
+    views = scaled_views(maps, scaling, features, dtype)
     return [feature_map(views[feature_map.view]) for feature_map in maps]
+
+
+def scaled_views(
+    maps: Sequence[FeatureMap], scaling: Scaling, features: np.ndarray, dtype: type
+) -> dict[View, np.ndarray]:
+    in_use = {each.view for each in maps}
+    return {view: scale(view, scaling, features).astype(dtype, copy=False) for view in in_use}
 
 
 def maps_to_arrays(maps: Sequence[FeatureMap], scaling: Scaling) -> dict[str, np.ndarray]:

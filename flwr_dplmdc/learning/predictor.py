@@ -9,13 +9,14 @@ import numpy as np
 from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.columns import Columns
 from flwr_dplmdc.learning.coupling import decode_jointly, residual
-from flwr_dplmdc.learning.features import FeatureMap, apply_maps, maps_from_arrays, maps_to_arrays
+from flwr_dplmdc.learning.features import FeatureMap, maps_from_arrays, maps_to_arrays, scaled_views
 from flwr_dplmdc.learning.scaling import Scaling
 from flwr_dplmdc.learning.simplex import project_onto_simplex
 from flwr_dplmdc.learning.trees import Trees, grid_codes
 
 Link = Literal["softmax", "simplex"]
 BASE, TREES = "base_", "trees_"
+VALUES_IN_CACHE = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +68,13 @@ class Predictor:
     def scores(self, features: np.ndarray, dtype: type = np.float32) -> np.ndarray:
         scores: np.ndarray = np.tile(self.intercept.astype(dtype), (len(features), 1))
         for rows in row_chunks(len(features)):
-            mapped = apply_maps(self.maps, self.scaling, features[rows], dtype)
-            for values, weights in zip(mapped, self.weights, strict=True):
-                scores[rows] += values @ weights
+            views, own = scaled_views(self.maps, self.scaling, features[rows], dtype), scores[rows]
+            for feature_map, weights in zip(self.maps, self.weights, strict=True):
+                inputs = views[feature_map.view]
+                for part in row_chunks(
+                    len(own), max(VALUES_IN_CACHE // (feature_map.size + 1), 256)
+                ):
+                    own[part] += feature_map(inputs[part]) @ weights
         if self.trees:
             codes = grid_codes(self.scaling, features)
             scores += self.trees.scores(codes, self.columns.n_classes, dtype).T

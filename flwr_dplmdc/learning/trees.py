@@ -1,18 +1,19 @@
 """Decision trees in one table of nodes, which read each feature as a byte: its code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from flwr_dplmdc.learning.bit_trees import DEEPEST, BitTrees
 from flwr_dplmdc.learning.chunks import row_chunks
 from flwr_dplmdc.learning.scaling import Scaling
 
 LAST_CODE = 255
 NODES_IN_CACHE = 2**15
-TREES_AT_ONCE = 256
+MANY_ROWS = 512
 _TYPES = {"threshold": np.uint8, "value": np.float32}
 
 
@@ -118,15 +119,27 @@ class Trees:
     def scores(self, codes: np.ndarray, n_outputs: int, dtype: type = np.float32) -> np.ndarray:
         """Return the (outputs, rows) sums of the leaves that the rows fall in."""
         scores: np.ndarray = np.zeros((n_outputs, len(codes)), dtype)
-        order, each = np.argsort(-self.depth, kind="stable"), np.arange(len(codes))
-        for part in row_chunks(len(self), max(TREES_AT_ONCE, NODES_IN_CACHE // (len(codes) + 1))):
-            trees = order[part]
-            adds_to = (np.arange(n_outputs)[:, None] == self.output[trees]).astype(dtype)
-            for rows in row_chunks(len(codes), NODES_IN_CACHE // len(trees)):
-                nodes = self.root[trees, None].repeat(rows.stop - rows.start, axis=1)
-                leaves = self.descend(nodes, self.depth[trees], codes, each[rows])
-                scores[:, rows] += adds_to @ self.value.take(leaves).astype(dtype, copy=False)
+        # Setting the bits up costs as much as following the trees for some hundred rows.
+        is_many = len(codes) >= MANY_ROWS and self.depth.max(initial=0) <= DEEPEST
+        for trees, rows, values in (
+            self._bits.leaf_values(codes) if is_many else self._values(codes)
+        ):
+            outputs, places = np.unique(self.output[trees], return_inverse=True)
+            adds_to = (np.arange(len(outputs))[:, None] == places).astype(dtype)
+            scores[outputs, rows] += adds_to @ values.astype(dtype, copy=False)
         return scores
+
+    @cached_property
+    def _bits(self) -> BitTrees:
+        return BitTrees(self.root, self.feature, self.threshold, self.left, self.value)
+
+    def _values(self, codes: np.ndarray) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
+        order, each = np.argsort(-self.depth, kind="stable"), np.arange(len(codes))
+        for part in row_chunks(len(self), NODES_IN_CACHE // (len(codes) + 1) + 1):
+            trees = order[part]
+            nodes = self.root[trees, None].repeat(len(codes), axis=1)
+            leaves = self.descend(nodes, self.depth[trees], codes, each)
+            yield trees, slice(None), self.value.take(leaves)
 
     def fit_within(self, n_features: int, n_outputs: int) -> bool:
         """Tell whether a table from a file can be followed."""

@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flwr_dplmdc.tables.parsing.cells import is_text
+
 # A leading apostrophe keeps a formula from running, and the table readers take it off again.
 # Numbers, lone signs and candidate sets of them (-1, +1, -1|+1, +) are data, and stay as they are.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -20,9 +22,10 @@ _PLAIN = r"^(-?[\d.]*|\w[\w .|-]*)$"  # most columns hold nothing else, and need
 
 def text_cells(values: Any) -> pa.Array:
     """Return a sequence's values as CSV fields."""
-    column = pd.Series(values).astype(pd.StringDtype("pyarrow"))
+    column = pd.Series(values)
+    column = column if is_text(column) else column.astype(pd.StringDtype("pyarrow"))
     fields = pa.chunked_array(pa.array(column)).cast(pa.string()).fill_null("").combine_chunks()
-    if pc.all(pc.match_substring_regex(fields, _PLAIN)).as_py():
+    if _are_numbers(fields) or pc.all(pc.match_substring_regex(fields, _PLAIN)).as_py():
         return fields
     is_formula = pc.and_not(
         pc.match_substring_regex(fields, _FORMULA), pc.match_substring_regex(fields, _HARMLESS)
@@ -30,6 +33,14 @@ def text_cells(values: Any) -> pa.Array:
     fields = pc.if_else(is_formula, pc.binary_join_element_wise("'", fields, ""), fields)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(fields, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(fields, _NEEDS_QUOTES), quoted, fields)
+
+
+def _are_numbers(fields: pa.Array) -> bool:
+    """Look at the array's bytes, which is far quicker than matching each cell."""
+    _, offsets, data = fields.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[fields.offset, fields.offset + len(fields)]]
+    others = bytes(data[start:end] if data else b"").translate(None, b"0123456789.")
+    return not others.strip(b"-") and len(others) == pc.sum(pc.starts_with(fields, "-")).as_py()
 
 
 def number_cells(values: np.ndarray, digits: int, decimal: str = ".") -> pa.Array:

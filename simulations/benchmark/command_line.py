@@ -55,6 +55,11 @@ def _training(folder: Path, n_features: int) -> Iterator[Figure]:
     size = f"{N_SITES} sites of {SITE_ROWS:,} x {n_features}"
     yield Figure(f"dplmdc check, {size}", _timed(1, DPLMDC, "check", *inputs))
     yield Figure(f"dplmdc fit, {size}", _timed(1, DPLMDC, "fit", *inputs, "--out", folder / "out"))
+    subprocess.run(
+        [DPLMDC, "fit", *inputs, "--set", "trees=false", "--out", folder / "plain"],
+        check=True,
+        capture_output=True,
+    )
     newcomer = write_rows(folder / "new.csv", SITE_ROWS, n_features, N_SITES)
     adapting = "adapt", folder / "out" / "model.npz", newcomer, "--out", folder / "new.npz"
     yield Figure(f"dplmdc adapt, {SITE_ROWS:,} x {n_features}", _timed(1, DPLMDC, *adapting))
@@ -63,14 +68,34 @@ def _training(folder: Path, n_features: int) -> Iterator[Figure]:
 
 
 def _answering(folder: Path, n_features: int, n_rows: int, repeats: int) -> Iterator[Figure]:
-    model, size = folder / "out" / "model.npz", f"{n_rows:,} x {n_features}"
+    model, size = folder / "plain" / "model.npz", f"{n_rows:,} x {n_features}"
     rows = write_rows(folder / "rows.csv", n_rows, n_features, N_SITES)
     reading = "import pandas, sys; pandas.read_csv(sys.argv[1])"
     reference = _timed(repeats, sys.executable, "-c", reading, rows)
-    for command in (["predict"], ["predict", "--probabilities"], ["recover"], ["evaluate"]):
+    for command in (
+        ["predict"],
+        ["predict", "--probabilities"],
+        ["predict", "--sets", "0.9"],
+        ["recover"],
+        ["review"],
+        ["evaluate"],
+    ):
         yield Figure(
             f"dplmdc {' '.join(command)}, {size}",
             _timed(repeats if command == ["predict"] else 1, DPLMDC, *command, model, rows),
+            reference=reference,
+            reference_name="pandas.read_csv, also as a process",
+        )
+    yield Figure(f"dplmdc explain, {size}", _timed(1, DPLMDC, "explain", model, rows))
+    few = write_rows(folder / "few.csv", SITE_ROWS, n_features, N_SITES)
+    yield Figure(
+        f"dplmdc predict --reasons, {SITE_ROWS:,} x {n_features}",
+        _timed(1, DPLMDC, "predict", "--reasons", model, few),
+    )
+    if trees := load_model(folder / "out" / "model.npz").predictor.trees:
+        yield Figure(
+            f"dplmdc predict with {len(trees):,} trees, {size}",
+            _timed(1, DPLMDC, "predict", folder / "out" / "model.npz", rows),
             reference=reference,
             reference_name="pandas.read_csv, also as a process",
         )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
+from flwr_dplmdc.learning import bit_trees
 from flwr_dplmdc.learning import trees as trees_module
 from flwr_dplmdc.learning.likelihood.boosting import questions, splits
 from flwr_dplmdc.learning.likelihood.boosting.questions import Question, Residuals
@@ -40,11 +41,14 @@ def literal_scores(trees, codes, factors):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_scores_are_the_sums_of_the_leaves_that_rows_fall_in(seed, monkeypatch):
+@pytest.mark.parametrize("many_rows", [1, 1000], ids=["as bits", "one by one"])
+def test_scores_are_the_sums_of_the_leaves_that_rows_fall_in(seed, many_rows, monkeypatch):
     monkeypatch.setattr(trees_module, "NODES_IN_CACHE", 64)
-    monkeypatch.setattr(trees_module, "TREES_AT_ONCE", 5)
+    monkeypatch.setattr(trees_module, "MANY_ROWS", many_rows)
+    monkeypatch.setattr(bit_trees, "TREES_AT_ONCE", 5)
+    monkeypatch.setattr(bit_trees, "ROWS_AT_ONCE", 64)
     rng = np.random.default_rng(seed)
-    trees = Trees.join([random_stage(rng, depth) for depth in (2, 6, 0, 4)])
+    trees = Trees.join([random_stage(rng, depth) for depth in (2, 8, 0, 4)])
     codes = rng.integers(LAST_CODE + 1, size=(70, N_FEATURES), dtype=np.uint8)
     factors = rng.normal(size=len(trees)) * (rng.random(len(trees)) < 0.6)
     pruned = Trees.from_arrays(trees.rescaled(factors).to_arrays())

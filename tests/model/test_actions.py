@@ -200,7 +200,7 @@ def test_balanced_weights_find_a_rare_class_and_leave_the_probabilities(tmp_path
 
 
 def test_the_summary_counts_the_held_out_cells_and_the_report_opens_with_them(study, tmp_path):
-    fitted, X, Y, _ = study
+    fitted = study[0]
     for column in fitted.summary_.columns:
         score, confusion = column.held_out, np.array(column.confusion)
         assert confusion.sum() == score.exact_cells == np.sum(column.calibration, axis=0)[0]

@@ -8,16 +8,18 @@ PIN_HINT = 'save it as UTF-8, or name its code page in the schema file: encoding
 
 def encoding_of(sample: bytes, pinned: str = "") -> str:
     """Unicode is always recognised. Any other text is in the ``pinned`` or the likeliest page."""
-    import chardet  # not for a site's learning rounds
+    if sample.isascii():
+        return pinned or UTF8
+    import chardet  # slow to load
 
     found = chardet.detect(
         sample,
         max_bytes=SAMPLE_BYTES,
-        include_encodings=["ascii", UTF8, "utf-8-sig", "utf-16", *CODE_PAGES * (not pinned)],
+        include_encodings=[UTF8, "utf-8-sig", "utf-16", *CODE_PAGES * (not pinned)],
         no_match_encoding=None,
         compat_names=False,
     )["encoding"]
-    return (pinned or UTF8) if found in (None, "ascii") else str(found).removesuffix("-sig")
+    return (pinned or UTF8) if found is None else str(found).removesuffix("-sig")
 
 
 def encoding_notes(encoding: str, pinned: str) -> tuple[str, ...]:
