@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -57,8 +57,8 @@ class DPLMDCClassifier(CandidateClassifier):
     allow_unlike : whether to answer even if a whole column is unlike the training rows'.
     feature_map, scaling, penalty, map_size, bandwidth, label_correlation, coupling,
     joint_decoding, trees : the settings of ``method="likelihood"``. None leaves one to the learner.
-    class_weight : "balanced" predicts as if all classes were equally common. The probabilities
-        stay as they are.
+    class_weight : "balanced" predicts as if all classes were equally common. A dict gives some
+        classes weights other than 1. The probabilities stay as they are.
     gamma_a, gamma_b, gamma_c, gamma_d, gamma_e, n_anchors, n_fourier, bandwidth, anchor_rank,
     subspace_size : the settings of ``method="paper"``. None takes the method's default.
 
@@ -92,7 +92,7 @@ class DPLMDCClassifier(CandidateClassifier):
         coupling: bool | None = None,
         joint_decoding: bool | None = None,
         trees: bool | None = None,
-        class_weight: str | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         gamma_a: float | None = None,
         gamma_b: float | None = None,
         gamma_c: float | None = None,
@@ -167,6 +167,10 @@ class DPLMDCClassifier(CandidateClassifier):
             ),
             observer=(lambda t, models: observer(t, as_given(models))) if observer else None,
         )
+        if isinstance(self.class_weight, Mapping):
+            weighted = {s: _weighted(m, self.class_weight) for s, m in result.site_models.items()}
+            model = _weighted(result.model, self.class_weight)
+            result = replace(result, model=model, site_models=weighted)
         self._keep(result.model, table, y, [c.importances for c in result.summary.columns])
         self.site_models_ = as_given(result.site_models)
         self.summary_ = result.summary
@@ -208,8 +212,20 @@ class DPLMDCClassifier(CandidateClassifier):
                 name: value.item() if isinstance(value, np.generic) else value
                 for name, value in self.get_params(deep=False).items()
                 if name not in _STUDY_PARAMETERS and value is not None
+                if not (name == "class_weight" and isinstance(value, Mapping))
             },
         )
+
+
+def _weighted(model: Model, by_class: Mapping[Any, float]) -> Model:
+    classes = [name for label in model.schema.labels for name in label.classes]
+    for name, weight in by_class.items():
+        if name not in classes or not (isinstance(weight, Real) and 0 < float(weight) < np.inf):
+            raise InputError(
+                f"class_weight takes a positive number for a class, not {weight!r} for {name!r}."
+            )
+    weights = np.array([by_class.get(name, 1) for name in classes], float)
+    return replace(model, predictor=replace(model.predictor, class_weights=weights))
 
 
 def _split(table: Table, sites: Any) -> dict[Hashable, Table]:

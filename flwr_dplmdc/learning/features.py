@@ -52,7 +52,18 @@ class FeatureMap:
         values = np.hstack([inputs, ones]) @ self._affine
         if self.activation == "identity":
             return values
-        return (np.cos if self.activation == "cos" else np.tanh)(values, out=values)
+        return np.cos(values, out=values) if self.activation == "cos" else _tanh(values)
+
+
+def _tanh(values: np.ndarray) -> np.ndarray:
+    """In place, through exp, which on most processors is much quicker than np.tanh."""
+    values += values
+    with np.errstate(over="ignore"):
+        np.exp(values, out=values)
+    values += 1
+    np.divide(-2, values, out=values)
+    values += 1
+    return values
 
 
 def fourier_map(view: View, frequencies: np.ndarray) -> FeatureMap:

@@ -111,7 +111,8 @@ class Predictor:
 
     def decode(self, scores: np.ndarray) -> np.ndarray:
         if self.class_weights is not None:
-            scores = scores + np.log(self.class_weights)
+            logs = scores if self.link == "softmax" else np.log(self.linked(scores) + 1e-3)
+            scores = logs + np.log(self.class_weights)
         if self.joint and self.coupling is not None:
             return decode_jointly(scores, self.coupling, self.columns)
         return self.columns.argmax(scores)

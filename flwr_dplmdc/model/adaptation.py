@@ -73,7 +73,6 @@ def adapt_model(model: Model, table: Table, group: str = "", ignore: tuple[str, 
     # Only a study's own model has them: an adapted one has its offsets already.
     variances = np.array(about.pop("site_variances", np.zeros(len(columns))))
     adapted = LocalPart(rows, groups, Training()).fit(shared, variances)
-    adapted = adapted if base.class_weights is None else adapted.balanced()
     own = wider if adapted.predictor.n_inputs > schema.n_encoded else schema
     scores = held_out_scores(compare(adapted, shared, rows.candidates, groups))
     model = Model(own, adapted.predictor, model.single_output, about, *site_extras(adapted, rows))

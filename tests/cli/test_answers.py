@@ -1,6 +1,7 @@
 import csv
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -116,6 +117,10 @@ def test_evaluate_scores_exact_cells_and_counts_the_rest(dplmdc):
         "among_candidates": 1 / 2,
         "blank_cells": 1,
         "unknown_class_cells": 2,
+        "balanced_accuracy": 1 / 2,
+        "log_loss": ANY,
+        "recall": {"slate": 1, "(unknown class)": 0},
+        "confusion": {"slate": {"slate": 2}, "(unknown class)": {"basalt": 1}},
     }
     names = ("rows", "hamming_loss", "exact_match", "sub_exact_match", "unscored_cells")
     assert [scores[name] for name in names] == [6, 3 / 8, 1 / 3, 2 / 3, 4]

@@ -3,7 +3,6 @@ from itertools import groupby
 import pytest
 from threadpoolctl import threadpool_limits
 
-from flwr_dplmdc.federation.methods import METHODS
 from tests.federation.studies import Steps, Study
 
 
@@ -14,7 +13,9 @@ def one_blas_thread():
         yield
 
 
-@pytest.fixture(scope="session", params=METHODS)
+@pytest.fixture(
+    scope="session", params=["likelihood", pytest.param("paper", marks=pytest.mark.slow)]
+)
 def method(request):
     return request.param
 

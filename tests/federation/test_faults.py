@@ -28,9 +28,6 @@ from tests.federation.studies import (
 
 LEARNING = [("improve", 3), ("descend", 3)]
 # The published method takes many more rounds through the same faults.
-paper_is_slow = pytest.mark.parametrize(
-    "method", ["likelihood", pytest.param("paper", marks=pytest.mark.slow)], indirect=True
-)
 
 
 class Saboteur:
@@ -101,7 +98,6 @@ def test_a_passing_fault_at_every_step_changes_no_bit(study, unbroken, key_steps
 
 @pytest.mark.parametrize("site", ["east", "north"])  # east deals the keys
 @pytest.mark.parametrize("third", range(3))
-@paper_is_slow
 def test_a_site_that_restarts_with_an_empty_disk_changes_no_bit(
     study, unbroken, key_steps, site, third
 ):

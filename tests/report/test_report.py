@@ -42,8 +42,9 @@ def render(tmp_path):
 
 def test_quality_stands_beside_its_floor(render):
     page = render(make_summary())
-    assert page.texts[page.texts.index("97.0%") + 1] == "floor 55.0% · 200 cells"
-    assert page.texts[page.texts.index("96.0%") + 1] == "floor 44.0% · 120 cells"
+    assert page.texts[page.texts.index("97.0%") + 1] == " (94% to 99%)"
+    assert page.texts[page.texts.index("97.0%") + 2] == "floor 55.0% · 200 cells"
+    assert page.texts[page.texts.index("96.0%") + 2] == "floor 44.0% · 120 cells"
     assert "The model clearly beats the class shares, except in grain." in page.texts
 
 
