@@ -10,6 +10,7 @@ from flwr_dplmdc.model.metrics import Scores, score_cells, share
 from flwr_dplmdc.model.model import Model
 from flwr_dplmdc.model.streaming import map_chunks
 from flwr_dplmdc.tables.encoding import encode_labels
+from flwr_dplmdc.tables.parsing.spelling import Lookup
 from flwr_dplmdc.tables.table import Table
 
 LEAST_PROBABILITY = 1e-6
@@ -46,7 +47,7 @@ class Evaluation:
 def evaluate_model(model: Model, tables: Iterable[Table], site_column: str = "") -> Evaluation:
     """Score the rows of ``tables``, against their true classes where a file holds those too.
 
-    They are also scored by ``site_column``, or else by a column named "site" if there is one.
+    They are also scored by ``site_column``, or else by a column named "site" that is no label.
     """
     predictor = model.predictor
 
@@ -56,6 +57,8 @@ def evaluate_model(model: Model, tables: Iterable[Table], site_column: str = "")
         chosen, truth = predictor.decode(scores), predictor.columns.argmax(labels.named)
         chances = model.at_classes(predictor.linked(scores), truth)
         sites = table.require(site_column, "site") if site_column else table.column("site")
+        if not site_column and "site" in Lookup(model.label_names):
+            sites = None
         names = np.zeros(0) if sites is None else sites.astype("string").fillna("").to_numpy(object)
         hits = model.at_classes(labels.named, chosen)
         cells = labels.n_typed, np.where(labels.unannounced, -1, truth), chosen

@@ -27,7 +27,6 @@ from tests.federation.studies import (
 )
 
 LEARNING = [("improve", 3), ("descend", 3)]
-# The published method takes many more rounds through the same faults.
 
 
 class Saboteur:
