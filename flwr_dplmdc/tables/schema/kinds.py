@@ -112,7 +112,7 @@ def find_kind(table: Table, column: str, declaration: Declaration) -> Finding:
 
 def _are_codes(cells: pd.Series, values: np.ndarray) -> bool:
     """Whole numbers that zeros pad to one width, such as postal codes, are not quantities."""
-    if (values[:_PROBED_ROWS] % 1 > 0).any():
+    if (np.modf(values[:_PROBED_ROWS])[0] > 0).any():
         return False
     texts = pa.chunked_array(pa.array(cells))
     if not pc.any(
