@@ -12,6 +12,7 @@ FEWEST_PERSONS = 5
 # Two tables with fewer distinct rows can be equal by chance.
 FEWEST_DISTINCT_ROWS = 5
 CHUNK_ROWS = 4096
+MOST_HASHED_ROWS, SAMPLED_ROWS = 20_000, 5000
 
 
 def identifier_hashes(table: Table, column: str) -> np.ndarray:
@@ -37,10 +38,22 @@ def recurs(persons: np.ndarray) -> bool:
 def table_hash(table: Table) -> str:
     """Return what two copies of a table share, whatever the order of their rows and columns."""
     frame = table.frame[sorted(set(table.names) - set(table.withheld))]
+    if len(frame) > MOST_HASHED_ROWS:
+        # A sample by content, so that a copy in another order gives the same one.
+        is_sampled = (
+            _row_hashes(frame.iloc[:, [0, frame.shape[1] // 2]]) % (len(frame) // SAMPLED_ROWS) == 0
+        )
+        frame = frame[is_sampled] if is_sampled.sum() >= SAMPLED_ROWS / 2 else frame
+    rows = _row_hashes(frame)
+    is_telling = len(pd.unique(rows)) >= FEWEST_DISTINCT_ROWS
+    return f"{len(table)} {pd.util.hash_array(rows).sum()}" if is_telling else ""
+
+
+def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
     is_number = np.array([isinstance(t, np.dtype) and t.kind in "biuf" for t in frame.dtypes], bool)
-    numbers, rows = frame.loc[:, is_number], np.zeros(len(table), np.uint64)
+    numbers, rows = frame.loc[:, is_number], np.zeros(len(frame), np.uint64)
     factors = pd.util.hash_array(np.arange(numbers.shape[1])) | np.uint64(1)
-    for start in range(0, len(table), CHUNK_ROWS):
+    for start in range(0, len(frame), CHUNK_ROWS):
         cells = numbers.iloc[start : start + CHUNK_ROWS].to_numpy(float)
         hashes = pd.util.hash_array(cells.ravel()).reshape(cells.shape)
         rows[start : start + CHUNK_ROWS] = hashes @ factors
@@ -48,5 +61,4 @@ def table_hash(table: Table) -> str:
         codes, texts = text_cells(column)
         own = pd.util.hash_array(texts.to_numpy(zero_copy_only=False), categorize=False)
         rows = rows * np.uint64(1_000_003) + own[codes]
-    distinct = pd.unique(rows)
-    return str(pd.util.hash_array(rows).sum()) if len(distinct) >= FEWEST_DISTINCT_ROWS else ""
+    return rows

@@ -1,6 +1,7 @@
-"""Default studies on real programs: host and join, stock SuperNodes, and the simulation engine.
+"""Studies on real programs: host and join, stock SuperNodes, and the simulation engine.
 
 All the sites share this machine's cores. A quick run takes minutes too, with few rounds and sites.
+The studies grow no trees, whose rounds would take stock SuperNodes a quarter of an hour.
 """
 
 import json
@@ -97,6 +98,7 @@ def _joined(files: list[Path], folder: Path, max_rounds: int, round_trip: float 
             *(DPLMDC, "host", "--labels", ",".join(LABELS), "--sites", ",".join(names)),
             *("--address", f"{HOST}:{proxy.port if round_trip else port}"),
             *("--listen", f"{HOST}:{port}", "--out", folder / "out"),
+            *("--set", "trees=false"),
             *(("--max-rounds", max_rounds) if max_rounds else ()),
             log="host.log",
         )
@@ -161,7 +163,8 @@ def _write_sites(folder: Path, n_sites: int, n_rows: int) -> list[Path]:
 
 
 def _config(folder: Path, max_rounds: int) -> dict[str, str | int]:
-    return {"labels": ",".join(LABELS), "out": str(folder / "out"), "max-rounds": max_rounds}
+    study = {"labels": ",".join(LABELS), "method-settings": '{"trees": false}'}
+    return {**study, "out": str(folder / "out"), "max-rounds": max_rounds}
 
 
 def _n_rounds(folder: Path) -> int:

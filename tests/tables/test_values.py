@@ -9,7 +9,8 @@ import pytest
 from flwr_dplmdc.errors import InputError
 from flwr_dplmdc.tables.errors import TableError
 from flwr_dplmdc.tables.formats import delimited
-from flwr_dplmdc.tables.reading import read_table
+from flwr_dplmdc.tables.identifiers import table_hash
+from flwr_dplmdc.tables.reading import read_table, table_from_arrays
 from flwr_dplmdc.tables.schema.options import TableOptions
 from tests.tables.helpers import agree, check, features, table_of, write
 
@@ -113,3 +114,11 @@ def test_a_row_of_words_below_an_empty_one_is_no_header(tmp_path):
 def test_rows_above_the_header_that_might_be_data_are_told_of(tmp_path):
     table = read_table(write(tmp_path, "by,Ann,Monday\n\nx,z,y\n" + "1,2,a\n" * 3))
     assert table.names == ["x", "z", "y"] and "row 3 is taken as the header" in table.notes[0]
+
+
+def test_a_long_table_has_its_copys_hash_in_any_order_and_no_others():
+    frame, other = (pd.DataFrame(np.random.default_rng(s).normal(size=(30_000, 3))) for s in (0, 1))
+    other[[0, 1]] = frame[[0, 1]]
+    tables = (table_from_arrays(own.add_prefix("x")) for own in (frame, frame[::-1], other))
+    first, copy, different = map(table_hash, tables)
+    assert first == copy != different
